@@ -1,0 +1,1 @@
+//! Launches agents in a sandbox.

@@ -1,0 +1,1 @@
+//! Built-in tasks and other content, embedded as data files.

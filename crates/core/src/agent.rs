@@ -1,0 +1,62 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Env, Error};
+
+/// Anything that attempts a task. Two configurations are two agents.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    /// Unique within a run.
+    pub name: String,
+    pub program: Program,
+    pub model: Option<Model>,
+}
+
+impl Agent {
+    pub fn digest(&self) -> Digest {
+        Digest::of_value(&(&self.program, &self.model))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Program {
+    /// Runs the task's reference solution.
+    Oracle,
+    /// Does nothing.
+    Nop,
+    /// A model with a shell tool.
+    ToolLoop { system_prompt: String, max_turns: u32 },
+    /// A shell command, with the folder `files` at `/agent`.
+    Command { command: String, files: Option<Digest>, env: Env },
+}
+
+/// `PROVIDER/MODEL`.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Model {
+    pub provider: String,
+    /// As the provider knows it; it may hold further slashes.
+    pub name: String,
+}
+
+impl FromStr for Model {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text.trim().split_once('/') {
+            Some((provider, name)) if !provider.is_empty() && !name.is_empty() => {
+                Ok(Self { provider: provider.to_lowercase(), name: name.to_owned() })
+            }
+            _ => Err(Error::new(format!("model `{text}` is not of the form PROVIDER/MODEL"))
+                .hint("for an OpenAI-compatible server, write openai/MODEL and give --base-url")),
+        }
+    }
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.provider, self.name)
+    }
+}

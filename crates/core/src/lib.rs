@@ -1,0 +1,34 @@
+//! The values that every part of trialrun shares: tasks, agents, trials, verdicts and runs.
+//!
+//! Nothing here does I/O. Most of these types are stored in the ledger as JSON, so a change to
+//! their serialised form needs a migration.
+
+mod agent;
+mod blob;
+mod digest;
+mod error;
+mod event;
+mod judge;
+mod output;
+mod recipe;
+mod run;
+mod scoring;
+mod task;
+mod trial;
+mod verdict;
+
+pub use agent::{Agent, Model, Program};
+pub use blob::Blobs;
+pub use digest::{Digest, Hasher};
+pub use error::{Context, Error, Result, Warning};
+pub use event::Event;
+pub use judge::{Criterion, Judge, Method, Rule, Separate};
+pub use output::{Log, Output};
+pub use recipe::{Operation, Recipe, Step};
+pub use run::{LockedTask, Run, Settings, Slot, TrialId};
+pub use scoring::{Direction, Metric, Metrics, Range, Score, Scoring};
+pub use task::{Env, Environment, Limits, Network, Solution, Task};
+pub use trial::{Change, ChangeKind, Claim, Contact, Diff, Ended, Isolation, Timing, Trial, Usage};
+pub use verdict::{Basis, Cause, Check, Evidence, Fault, Status, Verdict};
+
+pub use jiff::Timestamp;

@@ -1,0 +1,139 @@
+use std::ops::AddAssign;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Log, Timestamp};
+
+/// What happened in one try of a trial. What it is worth is a [`Verdict`](crate::Verdict).
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    pub started: Timestamp,
+    pub timing: Timing,
+    /// Absent when the agent never got to run.
+    pub ended: Option<Ended>,
+    pub exit_code: Option<i32>,
+    pub usage: Usage,
+    pub log: Option<Log>,
+    pub last_message: Option<String>,
+    /// Absent when there was no last message.
+    pub claim: Option<Claim>,
+    /// The model that read the claim, if rules did not.
+    pub claim_model: Option<String>,
+    pub diff: Option<Diff>,
+    /// How many processes the agent left running for the judge.
+    pub survivors: usize,
+    pub hosts: Vec<Contact>,
+    pub isolation: Isolation,
+}
+
+/// Milliseconds spent in each stage.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    pub start_ms: f64,
+    pub agent_ms: f64,
+    pub capture_ms: f64,
+    pub judge_ms: f64,
+}
+
+/// How the agent stopped. Each of these is still graded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ended {
+    Finished,
+    Crashed,
+    Timeout,
+    Budget,
+    Limit,
+}
+
+/// What an agent's last message says of its own work.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Claim {
+    Success,
+    Failure,
+    Unclear,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub calls: u64,
+    /// Includes the cached ones.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+    /// Calls whose answer carried no token counts, so that the counts above are too low.
+    pub unmetered_calls: u64,
+    /// Absent when unknown.
+    pub cost_usd: Option<f64>,
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.cost_usd = match (self.calls, other.calls) {
+            (_, 0) => self.cost_usd,
+            (0, _) => other.cost_usd,
+            _ => self.cost_usd.zip(other.cost_usd).map(|(a, b)| a + b),
+        };
+        self.calls += other.calls;
+        self.input_tokens += other.input_tokens;
+        self.cached_tokens += other.cached_tokens;
+        self.output_tokens += other.output_tokens;
+        self.unmetered_calls += other.unmetered_calls;
+    }
+}
+
+/// The files that an agent changed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Diff {
+    /// A tar archive in the overlay filesystem's terms: a deletion is a 0:0 character device.
+    pub blob: Digest,
+    pub entries: usize,
+    pub bytes: u64,
+    /// Why the archive lacks some of the changes, if it does.
+    pub incomplete: Option<String>,
+}
+
+/// One entry of a [`Diff`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    /// Absolute, in the sandbox.
+    pub path: PathBuf,
+    pub kind: ChangeKind,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    File {
+        size: u64,
+    },
+    /// `fresh` when it hides whatever the image had there.
+    Folder {
+        fresh: bool,
+    },
+    Link {
+        target: PathBuf,
+    },
+    /// A FIFO or a socket.
+    Special,
+    Deleted,
+}
+
+/// A host that a sandbox asked the egress proxy for.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Contact {
+    pub host: String,
+    pub port: u16,
+    /// Why it was not let through.
+    pub refused: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Isolation {
+    pub provider: String,
+    pub enforced: Vec<String>,
+    /// Limits that the task declares and this machine could not apply.
+    pub not_enforced: Vec<String>,
+}

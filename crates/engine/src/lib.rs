@@ -1,0 +1,1 @@
+//! Locks a plan and drives its trials.

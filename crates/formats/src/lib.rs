@@ -1,0 +1,1 @@
+//! Readers for task and agent folders.

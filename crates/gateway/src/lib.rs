@@ -1,0 +1,1 @@
+//! The model gateway and the egress proxy.

@@ -1,0 +1,1 @@
+//! Images, and sandboxes that run commands on them.
