@@ -16,6 +16,7 @@ mod scoring;
 mod task;
 mod trial;
 mod verdict;
+mod word;
 
 pub use agent::{Agent, Model, Program};
 pub use blob::Blobs;
@@ -30,5 +31,6 @@ pub use scoring::{Direction, Metric, Metrics, Range, Score, Scoring};
 pub use task::{Env, Environment, Limits, Network, Solution, Task};
 pub use trial::{Change, ChangeKind, Claim, Contact, Diff, Ended, Isolation, Timing, Trial, Usage};
 pub use verdict::{Basis, Cause, Check, Evidence, Fault, Status, Verdict};
+pub use word::resolve_word;
 
 pub use jiff::Timestamp;
