@@ -1,0 +1,49 @@
+//! Looks a unit's name up in the data files. Only the lines that are needed are parsed.
+
+use super::{BASES, Unit};
+use crate::text::data_lines;
+
+pub(super) const UNITS: &str = include_str!("../../data/units.txt");
+const PREFIXES: &str = include_str!("../../data/prefixes.txt");
+
+/// A whole name wins over a prefixed one: `min` is a minute, and `ft` a foot.
+pub(super) fn lookup(name: &str, other_meaning: bool) -> Option<Unit> {
+    let whole = named(name, other_meaning).map(|(unit, _)| unit);
+    whole.or_else(|| {
+        entries(PREFIXES).find_map(|(prefixes, factor)| {
+            let stems = prefixes.split(' ').filter_map(|prefix| name.strip_prefix(prefix));
+            let (unit, _) = stems.filter_map(|stem| named(stem, false)).find(|found| found.1)?;
+            Some(Unit { factor: unit.factor * factor.parse::<f64>().ok()?, ..unit })
+        })
+    })
+}
+
+pub(super) fn entries(file: &str) -> impl Iterator<Item = (&str, &str)> {
+    data_lines(file).filter_map(|line| line.split_once(" = "))
+}
+
+/// The unit, and whether it takes prefixes.
+fn named(name: &str, other_meaning: bool) -> Option<(Unit, bool)> {
+    if let Some(index) = BASES.iter().position(|base| *base == name) {
+        let mut unit = Unit::ONE;
+        unit.dimension.0[index] = 1;
+        return Some((unit, name != "kg"));
+    }
+    if name == "g" {
+        return Some((Unit { factor: 1e-3, ..named("kg", false)?.0 }, true));
+    }
+    let (_, entry) = entries(UNITS).find(|(names, _)| names.split(' ').any(|it| it == name))?;
+    let option = |key: &str| entry.split("; ").find_map(|part| part.strip_prefix(key));
+    if other_meaning && let Some(other) = option("or ") {
+        return named(other, false);
+    }
+    let definition = entry.split("; ").next()?;
+    let (factor, parts) = definition.split_once(' ').unwrap_or((definition, "1"));
+    let parts: Unit = parts.parse().ok()?;
+    let unit = Unit {
+        dimension: parts.dimension,
+        factor: parts.factor * factor.parse::<f64>().ok()?,
+        zero: option("zero ").unwrap_or("0").parse().ok()?,
+    };
+    Some((unit, option("prefix").is_some()))
+}
