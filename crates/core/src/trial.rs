@@ -62,7 +62,13 @@ pub struct Usage {
     /// Includes the cached ones.
     pub input_tokens: u64,
     pub cached_tokens: u64,
+    /// The input tokens that were written to the provider's cache.
+    #[serde(default)]
+    pub cache_write_tokens: u64,
+    /// Includes the reasoning ones.
     pub output_tokens: u64,
+    #[serde(default)]
+    pub reasoning_tokens: u64,
     /// Calls whose answer carried no token counts, so that the counts above are too low.
     pub unmetered_calls: u64,
     /// Absent when unknown.
@@ -79,7 +85,9 @@ impl AddAssign for Usage {
         self.calls += other.calls;
         self.input_tokens += other.input_tokens;
         self.cached_tokens += other.cached_tokens;
+        self.cache_write_tokens += other.cache_write_tokens;
         self.output_tokens += other.output_tokens;
+        self.reasoning_tokens += other.reasoning_tokens;
         self.unmetered_calls += other.unmetered_calls;
     }
 }
