@@ -11,6 +11,8 @@ use numeric::Target;
 
 /// A larger answer file scores 0.
 pub const MAX_BYTES: usize = 16 << 20;
+/// Parsed JSON can take a hundred times the room of its text.
+const MAX_JSON_BYTES: usize = 2 << 20;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Outcome {
@@ -125,6 +127,7 @@ fn compile(pattern: &str) -> Result<Regex> {
 }
 
 fn pick(text: &str, key: &str) -> Result<Value> {
+    within_limit("the JSON file", text.len(), MAX_JSON_BYTES)?;
     let mut root: Value = serde_json::from_str(text).context("the file is not valid JSON")?;
     let found = key.split('.').try_fold(&mut root, |value, part| match value {
         Value::Array(items) => items.get_mut(part.parse::<usize>().ok()?),

@@ -14,7 +14,7 @@ use phrases::Cue;
 /// Of a longer message, this much is read at each end, which is where conclusions stand.
 const END_BYTES: usize = 4 << 10;
 /// How many words before a phrase a negation may stand.
-const NEGATION_REACH: usize = 3;
+const NEGATION_REACH: usize = 4;
 
 pub fn by_rules(message: &str) -> Claim {
     let mut cues = Vec::new();
@@ -38,13 +38,15 @@ pub fn by_rules(message: &str) -> Claim {
 /// Adds the sentence's cues as its negations, conditions and tense leave them.
 fn read_sentence(words: &[String], cues: &mut Vec<Cue>) {
     let found = phrases::find(words);
+    let excused = found.iter().any(|(_, cue)| *cue == Cue::Excuse);
     for clause in found.split(|(_, cue)| *cue == Cue::Turn) {
-        let aside = clause.iter().any(|(_, cue)| *cue == Cue::Aside);
+        let aside = excused || clause.iter().any(|(_, cue)| *cue == Cue::Aside);
         let mut negation = None;
         let mut supposed = false;
         for &(at, cue) in clause {
             let negated = negation.is_some_and(|negation| at - negation <= NEGATION_REACH);
             match cue {
+                Cue::Pause => negation = None,
                 Cue::Not => negation = Some(at),
                 Cue::If => supposed = true,
                 Cue::Done | Cue::Did | Cue::Trouble | Cue::Plan if supposed => {}

@@ -6,6 +6,8 @@ use trialrun_core::{Digest, Error, Result};
 use crate::text::{quote, within_limit};
 
 const MAX_REPLY_BYTES: usize = 256 << 10;
+/// Each `{` that starts no JSON may cost a pass over the reply.
+const MAX_FALSE_STARTS: usize = 200;
 
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub struct Prompt {
@@ -15,8 +17,8 @@ pub struct Prompt {
 
 /// The tag holds the digest of the text, so the text cannot contain its own closing tag.
 pub(crate) fn enclose(kind: &str, text: &str) -> String {
-    let digest = Digest::of_value(&text).to_string();
-    let tag = format!("{kind}-{}", &digest[digest.len() - 32..]);
+    let digest = Digest::of(text.as_bytes()).to_string();
+    let tag = format!("{kind}-{}", &digest[..32]);
     format!("<{tag}>\n{text}\n</{tag}>\n")
 }
 
@@ -30,10 +32,15 @@ pub(crate) fn object_with(key: &str, reply: &str) -> Result<Value> {
     let mut found: Option<Value> = None;
     let mut prose = String::new();
     let mut rest = reply;
+    let mut false_starts = 0;
     while let Some(start) = rest.find('{') {
         prose += &rest[..start];
         let mut values = Deserializer::from_str(&rest[start..]).into_iter::<Value>();
         let Some(Ok(object)) = values.next() else {
+            false_starts += 1;
+            if false_starts > MAX_FALSE_STARTS {
+                return Err(refuse("holds broken JSON"));
+            }
             rest = &rest[start + 1..];
             continue;
         };

@@ -65,8 +65,8 @@ impl Checks {
         if rank > MAX_CHECKS {
             return;
         }
-        let parts = parents.iter().chain([&name]).map(|part| part.trim());
-        let parts = parts.filter(|part| !part.is_empty()).map(|part| shorten(part, MAX_NAME_BYTES));
+        let parts = parents.iter().chain([&name]).map(|part| shorten(part, MAX_NAME_BYTES));
+        let parts = parts.map(|part| part.trim().to_owned()).filter(|part| !part.is_empty());
         let mut name = parts.collect::<Vec<_>>().join(" > ");
         if name.is_empty() {
             name = format!("test {}", self.total);

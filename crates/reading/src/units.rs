@@ -39,11 +39,12 @@ impl Unit {
 
     /// Like `parse`, but settles ambiguous spellings (`lb`, `C`, `W/m·K`) in favour of `wanted`.
     pub fn parse_as(text: &str, wanted: Dimension) -> Result<Self> {
-        let mut readings = expression::LOOSE.iter().map(|&style| expression::parse(text, style));
-        match readings.clone().flatten().find(|unit| unit.dimension == wanted) {
-            Some(unit) => Ok(unit),
-            None => readings.next().unwrap_or_else(|| text.parse()),
+        let usual = expression::parse(text, expression::LOOSE)?;
+        if usual.dimension == wanted {
+            return Ok(usual);
         }
+        let other = expression::parse(text, expression::OTHER_MEANINGS).ok();
+        Ok(other.filter(|other| other.dimension == wanted).unwrap_or(usual))
     }
 
     /// This unit times a power of another. Temperatures become differences.

@@ -22,7 +22,6 @@ impl<'a> Target<'a> {
     pub fn new(expected: &'a str, rel_tol: Option<f64>, abs_tol: Option<&str>) -> Result<Self> {
         let Quantity { value, unit } =
             expected.parse().map_err(|error: Error| error.during("cannot read `expected`"))?;
-        let unit = unit.unwrap_or(Unit::ONE);
         let relative = rel_tol.unwrap_or(0.0);
         if !(0.0..1.0).contains(&relative) {
             return Err(Error::new(format!("`rel_tol` is {relative}"))
@@ -33,6 +32,7 @@ impl<'a> Target<'a> {
                 .during("cannot use `abs_tol`")
                 .hint("give 0 or more in a unit like that of `expected`; for a share use `rel_tol`")
         })?;
+        let unit = unit.unwrap_or(Unit::ONE);
         Ok(Self { written: expected, value, unit, tolerance: absolute.max(relative * value.abs()) })
     }
 
@@ -67,8 +67,12 @@ impl<'a> Target<'a> {
     }
 }
 
-fn absolute(text: &str, expected: Unit) -> Result<f64> {
+fn absolute(text: &str, expected: Option<Unit>) -> Result<f64> {
     let Quantity { value, unit } = text.parse()?;
+    if unit.is_some() && expected.is_none() {
+        return Err(Error::new(format!("{} has a unit, but `expected` has none", quote(text))));
+    }
+    let expected = expected.unwrap_or(Unit::ONE);
     let value = unit.unwrap_or(expected).difference().convert(value, expected.difference())?;
     if value < 0.0 || !value.is_finite() {
         return Err(Error::new(format!("{} is negative or too large", quote(text))));
@@ -107,9 +111,17 @@ fn quantities(answer: &str) -> Result<Vec<(f64, &str)>> {
         let (value, after) = number::read(rest)?;
         let unit;
         (unit, rest) = split_unit(after);
-        found.push((value, unit));
+        found.push((value, if unit.is_empty() { detached_unit(rest) } else { unit }));
     }
     Ok(found)
+}
+
+/// A number is not bare when only punctuation parts it from a unit, as in `12.5, N`.
+fn detached_unit(text: &str) -> &str {
+    let is_gap = |c: char| c.is_whitespace() || ",;\"`$*)]}".contains(c);
+    let (unit, rest) = split_unit(text.trim_start_matches(is_gap));
+    let is_unit = !unit.starts_with(char::is_numeric) && !rest.starts_with('=');
+    if is_unit && Unit::parse_as(unit, Unit::ONE.dimension).is_ok() { unit } else { "" }
 }
 
 /// The unit runs to the end of the clause, so that `kN per metre` is never taken for `kN`.
@@ -126,8 +138,10 @@ fn split_unit(text: &str) -> (&str, &str) {
         let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
         match c {
             '(' if before.ends_with(' ') && !before.trim_end().ends_with(['/', '*', '·']) => true,
-            '(' | '{' => (depth += 1, false).1,
-            ')' | '}' => (depth -= 1, depth < 0).1,
+            '(' | '{' | ')' | '}' => {
+                depth += if matches!(c, '(' | '{') { 1 } else { -1 };
+                depth < 0
+            }
             '.' => !after.starts_with(char::is_alphanumeric),
             _ => "\n,;=≈\"`$]。".contains(c),
         }

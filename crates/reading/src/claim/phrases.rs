@@ -23,6 +23,8 @@ pub(super) enum Cue {
     Not,
     If,
     Aside,
+    Excuse,
+    Pause,
     Turn,
     Nothing,
 }
@@ -50,8 +52,8 @@ pub(super) fn find(words: &[String]) -> Vec<(usize, Cue)> {
     let mut found = Vec::new();
     let mut at = 0;
     while let Some(word) = words.get(at) {
-        let firsts = [(word.as_str(), 1), ("^", 0)];
-        let matches = firsts[..if at == 0 { 2 } else { 1 }].iter().flat_map(|&(first, used)| {
+        let firsts = [("^", 0), (word.as_str(), 1)];
+        let matches = firsts[usize::from(at > 0)..].iter().flat_map(|&(first, used)| {
             let phrases = PHRASES.get(first).into_iter().flatten();
             phrases.filter_map(move |&(cue, rest)| {
                 Some((used + length(rest, &words[at + used..])?, cue))
@@ -76,8 +78,11 @@ fn length(pattern: &str, words: &[String]) -> Option<usize> {
         }
         _ => {
             let (word, words) = words.split_first()?;
-            let is_number = word.starts_with(|c: char| c.is_ascii_digit());
-            let fits = part.split('|').any(|it| it == word || (it == "#" && is_number));
+            let fits = part.split('|').any(|option| match option {
+                "#" => word.starts_with(|c: char| c.is_ascii_digit()),
+                "-ed" => word.len() > 4 && word.ends_with("ed") && !PHRASES.contains_key(&**word),
+                _ => option == word,
+            });
             Some(1 + fits.then(|| length(rest, words))??)
         }
     }
@@ -86,5 +91,7 @@ fn length(pattern: &str, words: &[String]) -> Option<usize> {
 /// A gap never swallows a word that would change the meaning of the phrase around it.
 fn blocks_gap(word: &str) -> bool {
     let mut phrases = PHRASES.get(word).into_iter().flatten();
-    phrases.any(|&(cue, rest)| rest.is_empty() && matches!(cue, Cue::Not | Cue::If | Cue::Turn))
+    phrases.any(|&(cue, rest)| {
+        rest.is_empty() && matches!(cue, Cue::Not | Cue::If | Cue::Turn | Cue::Doubt)
+    })
 }

@@ -11,7 +11,23 @@ pub(super) fn statements(message: &str) -> Vec<Vec<String>> {
             split(&unquoted(line), &mut sentences);
         }
     }
+    sentences.iter_mut().for_each(|words| mark_shortfalls(words));
     sentences
+}
+
+/// Turns the 7 of `7 of 9`, `7 out of 9` and `7/9` into `%`, which no word is.
+fn mark_shortfalls(words: &mut [String]) {
+    for at in 0..words.len() {
+        let counts = match &words[at..] {
+            [part, of, whole, ..] if of == "of" => Some((&**part, &**whole)),
+            [part, out, of, whole, ..] if out == "out" && of == "of" => Some((&**part, &**whole)),
+            _ => words[at].split_once('/'),
+        };
+        let counts = counts.map(|(part, whole)| (part.parse::<u32>(), whole.parse::<u32>()));
+        if matches!(counts, Some((Ok(part), Ok(whole))) if part < whole) {
+            words[at] = "%".into();
+        }
+    }
 }
 
 fn unquoted(line: &str) -> String {

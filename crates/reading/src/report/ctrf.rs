@@ -48,11 +48,15 @@ pub(super) fn read(text: &str) -> Option<Result<Checks>> {
             "failed" => FAILED,
             _ => SKIPPED,
         };
-        let suite = match test.suite {
-            Some(Suite::Name(name)) => name,
-            Some(Suite::Path(names)) => names.join(" > "),
-            None => String::new(),
+        let suites = match &test.suite {
+            Some(Suite::Name(name)) => std::slice::from_ref(name),
+            Some(Suite::Path(names)) => names,
+            None => &[],
         };
+        // pytest's names already start with their suites.
+        let named =
+            suites.first().is_some_and(|first| test.name.starts_with(&format!("{first}::")));
+        let suite = if named { String::new() } else { suites.join(" > ") };
         let detail = [test.message, test.trace].map(Option::unwrap_or_default).join("\n");
         checks.push(&[&suite], &test.name, score, &detail);
     }

@@ -58,16 +58,20 @@ impl<'a> Walk<'a> {
             _ => PASSED,
         };
         let mut details = String::new();
+        let mut may_fail = false;
         while let Some(child) = self.child()? {
             let detail = self.detail(&child)?;
             match child.local_name().into_inner() {
                 "failure" | "error" => score = FAILED,
+                // Node reports a failing TODO as both skipped and failed.
+                "skipped" if attribute(&child, "type") == "todo" => may_fail = true,
                 "skipped" if score != FAILED => score = SKIPPED,
                 _ => continue,
             }
             details += &detail;
             details.push('\n');
         }
+        let score = if may_fail { SKIPPED } else { score };
         self.push(&attribute(case, "classname"), &attribute(case, "name"), score, &details);
         Ok(())
     }

@@ -17,10 +17,8 @@ pub(super) struct Style {
 }
 
 pub(super) const STRICT: Style = Style { greedy_slash: false, other_meanings: false };
-pub(super) const LOOSE: [Style; 2] = [
-    Style { greedy_slash: true, other_meanings: false },
-    Style { greedy_slash: true, other_meanings: true },
-];
+pub(super) const LOOSE: Style = Style { greedy_slash: true, other_meanings: false };
+pub(super) const OTHER_MEANINGS: Style = Style { greedy_slash: true, other_meanings: true };
 
 pub(super) fn parse(text: &str, style: Style) -> Result<Unit> {
     within_limit("the unit", text.len(), MAX_BYTES)?;

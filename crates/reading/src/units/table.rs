@@ -3,7 +3,7 @@
 use super::{BASES, Unit};
 use crate::text::data_lines;
 
-pub(super) const UNITS: &str = include_str!("../../data/units.txt");
+const UNITS: &str = include_str!("../../data/units.txt");
 const PREFIXES: &str = include_str!("../../data/prefixes.txt");
 
 /// A whole name wins over a prefixed one: `min` is a minute, and `ft` a foot.
@@ -18,7 +18,7 @@ pub(super) fn lookup(name: &str, other_meaning: bool) -> Option<Unit> {
     })
 }
 
-pub(super) fn entries(file: &str) -> impl Iterator<Item = (&str, &str)> {
+fn entries(file: &str) -> impl Iterator<Item = (&str, &str)> {
     data_lines(file).filter_map(|line| line.split_once(" = "))
 }
 
@@ -46,4 +46,22 @@ fn named(name: &str, other_meaning: bool) -> Option<(Unit, bool)> {
         zero: option("zero ").unwrap_or("0").parse().ok()?,
     };
     Some((unit, option("prefix").is_some()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn every_name_is_defined_once_and_resolves() {
+        let mut seen = HashSet::new();
+        assert_eq!(entries(UNITS).count(), data_lines(UNITS).count());
+        for name in entries(UNITS).flat_map(|(names, _)| names.split(' ')) {
+            assert!(seen.insert(name), "{name} is defined twice");
+            assert_eq!(name.parse().ok(), lookup(name, false), "{name}");
+            assert!(lookup(name, false).is_some() && lookup(name, true).is_some(), "{name}");
+        }
+    }
 }

@@ -1,0 +1,6 @@
+mod answers;
+mod claims;
+mod malformed;
+mod reports;
+mod rewards;
+mod rubrics;
