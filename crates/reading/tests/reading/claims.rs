@@ -24,6 +24,14 @@ fn development_set() {
     assert_eq!(matrix, [[33, 0, 0], [0, 26, 0], [0, 1, 19]]);
 }
 
+/// `docs/claims.md` states these figures. The misses stay hidden, so that nobody tunes on them.
+#[test]
+fn held_out_set() {
+    let matrix = confusion(include_str!("../claims/held-out.txt"), false);
+    println!("{matrix:?}");
+    assert_eq!(matrix, [[39, 4, 15], [10, 23, 11], [8, 3, 25]]);
+}
+
 #[test]
 fn a_long_message_is_read_at_its_ends() {
     let log = "é tests failed\n".repeat(100_000);
