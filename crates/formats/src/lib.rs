@@ -1,1 +1,23 @@
 //! Readers for task and agent folders.
+//!
+//! Reading packs every file that a trial needs into blobs, so what is read cannot change later.
+
+mod agent;
+mod checks;
+mod dockerfile;
+mod document;
+mod environment;
+mod folder;
+mod ignore_file;
+mod judge;
+mod keys;
+mod pack;
+mod report;
+mod search;
+mod task;
+mod text;
+
+pub use agent::{load_agent, load_embedded_agent};
+pub use search::{Loaded, load_tasks};
+pub use task::load_embedded_task;
+pub use text::{nearest, read_text};

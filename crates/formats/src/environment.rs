@@ -1,0 +1,188 @@
+//! The `[environment]` table, and the image that goes with it.
+
+use trialrun_core::{Environment, Limits, Network, Operation, Recipe, Result, Step};
+
+use crate::dockerfile::{self, literal_word};
+use crate::document::Value;
+use crate::ignore_file::IgnoreFile;
+use crate::pack::{Contents, Part};
+use crate::task::Reader;
+
+const NO_ALLOWLIST: &str = "set network_mode to \"public\" or \"no-network\"";
+
+/// Key, what it asks for, and the way round it.
+const UNSUPPORTED: [(&str, &str, &str); 5] = [
+    ("gpus", "GPUs are", "remove the key if the task can run on a CPU"),
+    ("tpu", "TPUs are", "remove the key if the task can run on a CPU"),
+    ("healthcheck", "health checks are", "remove it; nothing runs before the agent starts"),
+    ("mcp_servers", "MCP servers are", "install the tools in the image as commands"),
+    ("skills_dir", "skills are", "remove the key, and point to the files in instruction.md"),
+];
+
+impl Reader<'_> {
+    /// After an error the value is only good for finding further errors.
+    pub fn agent_environment(&self) -> Environment {
+        let table = self.root.get("environment");
+        let mut environment = settings(&table);
+        check_phase_network(&self.root.get("agent"), environment.network);
+        if let Some(image) = self.report.ok(self.agent_image(&table, &environment.workdir)) {
+            environment.image = image;
+        }
+        environment
+    }
+
+    fn agent_image(&self, table: &Value, workdir: &Option<String>) -> Result<Recipe> {
+        self.refuse_compose(Part::Environment)?;
+        let (ours, harbors) = (self.root.get("trialrun").get("image"), table.get("docker_image"));
+        let key = if ours.exists() { &ours } else { &harbors };
+        if !key.exists() {
+            return self.dockerfile(Part::Environment);
+        }
+        let mut recipe = Recipe::named(key.string().unwrap_or_default().trim());
+        if self.has("environment/Dockerfile") {
+            if !harbors.exists() && self.context(Part::Environment)?.names().any(is_payload) {
+                ours.warn(
+                    "this image replaces the Dockerfile, so nothing in environment/ is copied",
+                    "remove the Dockerfile to have the files copied into the working directory, \
+                     or remove this key and pass --image-alias to replace only the base image",
+                );
+            }
+            return Ok(recipe);
+        }
+        let files = self.context(Part::Environment)?;
+        if !files.is_empty() {
+            let enter = workdir.as_deref().map(|path| Operation::Workdir(literal_word(path)));
+            let copy = Operation::Copy { sources: vec![".".into()], destination: ".".into() };
+            let step = |operation| Step { place: key.place(), operation };
+            recipe.steps = enter.into_iter().chain([copy]).map(step).collect();
+            recipe.context = Some(files.pack(self.blobs)?);
+        }
+        Ok(recipe)
+    }
+
+    pub fn refuse_compose(&self, part: Part) -> Result<()> {
+        let path = format!("{}/docker-compose.yaml", part.path());
+        if self.folder.has(&path)? {
+            let error = self.folder.error(path, "compose files are not supported yet");
+            return Err(error.hint("describe one container, in a Dockerfile"));
+        }
+        Ok(())
+    }
+
+    pub fn dockerfile(&self, part: Part) -> Result<Recipe> {
+        let path = format!("{}/Dockerfile", part.path());
+        let hint = "add it, or name an image with docker_image under [environment]";
+        let text = self.folder.required_text(&path, hint)?;
+        let mut recipe = dockerfile::parse(&text, &self.folder.shown(path), self.report);
+        if recipe.steps.iter().any(|step| matches!(step.operation, Operation::Copy { .. })) {
+            let context = self.context(part)?;
+            dockerfile::check_sources(&recipe, &context, part, self.report);
+            recipe.context = Some(context.pack(self.blobs)?);
+        }
+        Ok(recipe)
+    }
+
+    fn context(&self, part: Part) -> Result<Contents<'_>> {
+        let dockerignore = IgnoreFile::docker(self.folder, part.path())?;
+        let mut ignored = vec![&dockerignore];
+        ignored.extend((part == Part::Tests).then_some(&self.harborignore));
+        Contents::of(self.folder, part, &ignored, self.report)
+    }
+}
+
+fn is_payload(name: &std::path::Path) -> bool {
+    !matches!(name.to_str(), Some("Dockerfile" | ".dockerignore"))
+}
+
+/// All of an environment table but its image, which is left unnamed.
+pub fn settings(table: &Value) -> Environment {
+    for (key, feature, hint) in UNSUPPORTED {
+        let value = table.get(key);
+        if value.asks_for_something() {
+            value.refuse(feature, hint);
+        }
+    }
+    let os = table.get("os");
+    if os.choice(&[("linux", false), ("windows", true)]) == Some(true) {
+        os.refuse("Windows tasks are", "port the task to Linux");
+    }
+    table.get("build_timeout_sec").seconds();
+    let workdir = table.get("workdir");
+    Environment {
+        image: Recipe::named(""),
+        workdir: workdir.string().and_then(|path| {
+            workdir.expect(path.starts_with('/').then(|| path.into()), "absolute", "\"/app\"")
+        }),
+        env: table.get("env").env(),
+        network: network(table),
+        limits: Limits {
+            cpus: table.get("cpus").number("a number above 0", "2", |cpus| cpus > 0.0),
+            memory_mb: megabytes(table, "memory"),
+            storage_mb: megabytes(table, "storage"),
+        },
+    }
+}
+
+fn network_mode(table: &Value) -> Option<Network> {
+    let (mode, hosts) = (table.get("network_mode"), table.get("allowed_hosts"));
+    let chosen = mode.choice(&[
+        ("public", Some(Network::Public)),
+        ("no-network", Some(Network::None)),
+        ("allowlist", None),
+    ]);
+    if chosen == Some(None) {
+        mode.refuse("an allowlist is", NO_ALLOWLIST);
+    } else if hosts.asks_for_something() {
+        hosts.refuse("an allowlist is", &format!("remove the key, and {NO_ALLOWLIST}"));
+    }
+    chosen.flatten()
+}
+
+fn network(table: &Value) -> Network {
+    let flag = table.get("allow_internet");
+    let legacy = flag.boolean().map(|open| if open { Network::Public } else { Network::None });
+    let network = network_mode(table).or(legacy).unwrap_or(Network::Public);
+    if legacy.is_some_and(|legacy| legacy != network) {
+        flag.warn(format!("`{}` is overruled by `network_mode`", flag.name), "remove one of them");
+    }
+    network
+}
+
+/// `phase` is the `[agent]` or the `[verifier]` table.
+pub fn check_phase_network(phase: &Value, baseline: Network) {
+    if network_mode(phase).is_some_and(|network| network != baseline) {
+        phase.get("network_mode").refuse(
+            "a network that differs from the environment's is",
+            "set network_mode under [environment], or for a separate judge under \
+             [verifier.environment]",
+        );
+    }
+}
+
+/// The key `NAME_mb`, or the older `NAME` with its unit.
+fn megabytes(table: &Value, name: &str) -> Option<u64> {
+    let (modern, legacy) = (table.get(&format!("{name}_mb")), table.get(name));
+    let declared = modern.count().map(u64::from);
+    if legacy.exists() && !legacy.is_string() {
+        let message = format!("`{}` has no unit, so it has no effect", legacy.name);
+        legacy.warn(message, format!("use `{name}_mb`"));
+        return declared;
+    }
+    let sized = legacy.string().and_then(|text| {
+        legacy.expect(parse_size(text), "a size of 1M or more that ends in G, M or K", "\"2G\"")
+    });
+    if declared.zip(sized).is_some_and(|(declared, sized)| declared != sized) {
+        let message = format!("`{}` and `{}` disagree", legacy.name, modern.name);
+        legacy.error(message, format!("keep only `{name}_mb`"));
+    }
+    declared.or(sized)
+}
+
+fn parse_size(text: &str) -> Option<u64> {
+    let text = text.trim().to_uppercase();
+    let (number, scale) = [('G', 1024.0), ('M', 1.0), ('K', 1.0 / 1024.0)]
+        .into_iter()
+        .find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, scale)))?;
+    let megabytes = number.trim().parse::<f64>().ok()? * scale;
+    (1.0..=1e9).contains(&megabytes).then_some(megabytes as u64)
+}

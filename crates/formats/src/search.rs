@@ -1,0 +1,133 @@
+//! Finds the tasks under a path, and reads them side by side.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use trialrun_core::{Blobs, Error, Result, Task, Warning};
+
+use crate::folder::{Folder, Kind, Listing, folder_of, is_misnamed, list_on_disk};
+use crate::task;
+use crate::text::unreadable;
+
+/// Fewer tasks than this do not repay a thread.
+const TASKS_PER_THREAD: usize = 8;
+
+#[derive(Debug, Default)]
+pub struct Loaded {
+    pub tasks: Vec<Task>,
+    pub warnings: Vec<Warning>,
+}
+
+/// Reads the task at `path`, or every task below it in sorted order.
+///
+/// A folder that looks like a task but does not load is an error. All errors come together.
+pub fn load_tasks(path: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
+    let mut search = Search::default();
+    search.enter(folder_of(path, "task.toml").map_err(|error| vec![error])?);
+    let Search { found, mut errors, .. } = search;
+    if found.is_empty() && errors.is_empty() {
+        errors.push(Error::new("there is no task here").at(path.display(), None).hint(
+            "a task is a folder with task.toml, instruction.md, environment/ and tests/; \
+             hidden folders are not searched",
+        ));
+    }
+    let mut loaded = Loaded::default();
+    let load = |path: &PathBuf| task::load(&Folder::on_disk(path).map_err(|it| vec![it])?, blobs);
+    for result in map_in_parallel(&found, load) {
+        match result {
+            Ok((task, warnings)) => {
+                loaded.tasks.push(task);
+                loaded.warnings.extend(warnings);
+            }
+            Err(more) => errors.extend(more),
+        }
+    }
+    if errors.is_empty() { Ok(loaded) } else { Err(errors) }
+}
+
+#[derive(Default)]
+struct Search {
+    found: Vec<PathBuf>,
+    errors: Vec<Error>,
+    /// Canonical paths, so that links neither loop nor bring a task in twice.
+    seen: HashSet<PathBuf>,
+}
+
+impl Search {
+    /// Visits a path that may lead through links.
+    fn enter(&mut self, path: &Path) {
+        match path.canonicalize() {
+            Ok(real) if real.is_dir() => self.visit(path, real),
+            Ok(_) => {}
+            Err(error) => self.errors.push(unreadable(path, error)),
+        }
+    }
+
+    fn visit(&mut self, path: &Path, real: PathBuf) {
+        if !self.seen.insert(real.clone()) {
+            return;
+        }
+        if real.join("task.toml").is_file() {
+            return self.found.push(path.into());
+        }
+        let listing = match list_on_disk(path) {
+            Ok(listing) => listing,
+            Err(error) => return self.errors.push(unreadable(path, error)),
+        };
+        if has_task_files(path, &listing) {
+            return self.found.push(path.into());
+        }
+        let before = self.found.len();
+        for (name, kind) in &listing {
+            match kind {
+                _ if name.as_encoded_bytes().starts_with(b".") => {}
+                Kind::Folder => self.visit(&path.join(name), real.join(name)),
+                Kind::Link => self.enter(&path.join(name)),
+                Kind::File | Kind::Special => {}
+            }
+        }
+        // A set of tasks may well have a subject or a task that is called "environment".
+        if let Some(environment) = find(&listing, "environment").map(|name| path.join(name))
+            && environment.is_dir()
+            && !self.found[before..].iter().any(|task| task.starts_with(&environment))
+        {
+            self.found.insert(before, path.into());
+        }
+    }
+}
+
+fn find<'a>(listing: &'a Listing, wanted: &str) -> Option<&'a str> {
+    listing.keys().filter_map(|name| name.to_str()).find(|name| is_misnamed(name, wanted))
+}
+
+fn has_task_files(path: &Path, listing: &Listing) -> bool {
+    let has_script = |tests| {
+        list_on_disk(&path.join(tests)).is_ok_and(|listing| find(&listing, "test.sh").is_some())
+    };
+    find(listing, "task.toml").or(find(listing, "instruction.md")).is_some()
+        || find(listing, "tests").is_some_and(has_script)
+}
+
+fn map_in_parallel<T: Sync, R: Send>(items: &[T], map: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    if items.len() <= TASKS_PER_THREAD {
+        return items.iter().map(map).collect();
+    }
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let take = || {
+            let index = next.fetch_add(1, Ordering::Relaxed);
+            items.get(index).map(|item| (index, map(item)))
+        };
+        std::iter::from_fn(take).collect::<Vec<_>>()
+    };
+    let mut results: Vec<_> = thread::scope(|scope| {
+        let count = cores.min(items.len().div_ceil(TASKS_PER_THREAD));
+        let threads: Vec<_> = (0..count).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().flat_map(|it| it.join().expect("reading a task panicked")).collect()
+    });
+    results.sort_unstable_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

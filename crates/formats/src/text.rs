@@ -1,0 +1,93 @@
+use std::io;
+use std::path::Path;
+
+use trialrun_core::{Error, Result};
+
+pub const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// Reads a UTF-8 file, without its byte order mark and with LF line ends.
+pub fn read_text(path: &Path) -> Result<String> {
+    decode(&std::fs::read(path).map_err(|error| unreadable(path, error))?, path)
+}
+
+pub fn decode(bytes: &[u8], path: &Path) -> Result<String> {
+    let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
+    let bad_byte = match str::from_utf8(bytes) {
+        // UTF-16 without a byte order mark is often valid UTF-8, but it is full of NULs.
+        Ok(text) => match text.find('\0') {
+            None => return Ok(text.replace("\r\n", "\n")),
+            Some(offset) => offset,
+        },
+        Err(error) => error.valid_up_to(),
+    };
+    Err(Error::new("this file is not UTF-8 text")
+        .at(path.display(), Some(Lines::of(bytes).at(bad_byte)))
+        .hint("save it again with the encoding UTF-8"))
+}
+
+pub fn unreadable(path: &Path, error: io::Error) -> Error {
+    Error::new(format!("cannot read it: {error}"))
+        .at(path.display(), None)
+        .hint("check the path and its permissions")
+}
+
+/// Turns byte offsets into line numbers.
+pub struct Lines(Vec<usize>);
+
+impl Lines {
+    pub fn of(text: &[u8]) -> Self {
+        Self((0..text.len()).filter(|offset| text[*offset] == b'\n').collect())
+    }
+
+    pub fn at(&self, offset: usize) -> usize {
+        1 + self.0.partition_point(|end| *end < offset)
+    }
+}
+
+/// The candidate that `word` most likely misspells or abbreviates, if any is close.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let close = |candidate: &'a str| {
+        let lower = candidate.to_lowercase();
+        let allowed = (word.len().max(lower.len()) / 3).max(1);
+        if word.len() > lower.len() + allowed {
+            return None;
+        }
+        let distance = strsim::osa_distance(&word, &lower);
+        let abbreviates = word.len() >= 4 && lower.starts_with(&word);
+        (distance <= allowed || abbreviates).then_some((distance, candidate))
+    };
+    candidates.into_iter().filter_map(close).min().map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_text_reads_as_plain_text() {
+        assert_eq!(decode(b"\xef\xbb\xbfa\r\nb\r\n", Path::new("f")).unwrap(), "a\nb\n");
+    }
+
+    #[test]
+    fn other_encodings_are_named_with_the_line() {
+        for (bytes, place) in
+            [(&b"a\ncaf\xe9"[..], "f:2"), (b"\xff\xfea\0", "f:1"), (b"a\0b\0", "f:1")]
+        {
+            let error = decode(bytes, Path::new("f")).unwrap_err();
+            assert_eq!(error.to_string(), format!("{place}: this file is not UTF-8 text"));
+        }
+    }
+
+    #[test]
+    fn only_close_words_are_suggested() {
+        let keys = ["timeout_sec", "user", "env", "os"];
+        for word in ["timeout_secs", "timeout", "Timeout-Sec", "timeout_seconds"] {
+            assert_eq!(nearest(word, keys), Some("timeout_sec"), "{word}");
+        }
+        assert_eq!(nearest("uesr", keys), Some("user"));
+        for word in ["extensions", "tools", "id", ""] {
+            assert_eq!(nearest(word, keys), None, "{word}");
+        }
+    }
+}
