@@ -23,7 +23,7 @@ pub fn method(checks: &Value) -> Method {
     if !checks.asks_for_something() {
         return Method::Script;
     }
-    let tables = checks.items("[[trialrun.checks]], with two brackets, above each check");
+    let tables = checks.tables();
     let mut names = HashSet::from(["reward".to_owned()]);
     let mut criteria = Vec::new();
     for (table, number) in tables.iter().zip(1..) {

@@ -13,6 +13,9 @@ use crate::pack::{Contents, Part};
 use crate::report::Report;
 use crate::text::Lines;
 
+/// Each `ARG A=$A$A` doubles a value, so a short file could otherwise fill the memory.
+const MAX_GLOBAL_BYTES: usize = 4096;
+
 const SYNTAX_HINT: &str = "start with FROM, and end a line with \\ to continue it on the next";
 
 /// The recipe lacks its context, and is only whole if nothing was reported.
@@ -101,7 +104,12 @@ impl Parser<'_> {
     }
 
     fn resolve(&self, word: &str) -> Result<String> {
-        resolve_word(word, &|name| self.globals.get(name).cloned())
+        let value = resolve_word(word, &|name| self.globals.get(name).cloned())?;
+        if value.len() > MAX_GLOBAL_BYTES {
+            return Err(Error::new(format!("this value has over {MAX_GLOBAL_BYTES} bytes"))
+                .hint("move the ARG below FROM"));
+        }
+        Ok(value)
     }
 
     fn from(&mut self, from: &FromInstruction) -> Result<()> {

@@ -88,6 +88,10 @@ impl<'a> Value<'a> {
         self.raw().is_some_and(DeValue::is_str)
     }
 
+    pub fn is_table(&self) -> bool {
+        self.raw().is_some_and(DeValue::is_table)
+    }
+
     /// `file:line`.
     pub fn place(&self) -> String {
         self.problem("").place.unwrap_or_default()
@@ -145,6 +149,14 @@ impl<'a> Value<'a> {
     pub fn items(&self, example: &str) -> Vec<Self> {
         let items = self.expect(self.raw().and_then(DeValue::as_array), "a list", example);
         items.into_iter().flatten().map(|item| Self { value: Some(item), ..self.clone() }).collect()
+    }
+
+    /// A list of tables.
+    pub fn tables(&self) -> Vec<Self> {
+        let example = format!("[[{}]], with two brackets, above each one's keys", self.name);
+        let table =
+            |item: &Self| item.expect(item.is_table().then(|| item.clone()), "tables", &example);
+        self.items(&example).iter().filter_map(table).collect()
     }
 
     /// A list of strings; one string counts as a list of one.

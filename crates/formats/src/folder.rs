@@ -240,7 +240,9 @@ impl<'a> Folder<'a> {
         let (parent, name) = (wanted.parent()?, wanted.file_name()?.to_str()?);
         let listing = self.list(&self.find(parent).ok()??.0).ok()?;
         let names = || listing.keys().filter_map(|it| it.to_str());
-        let found = names().find(|it| is_misnamed(it, name)).or_else(|| nearest(name, names()))?;
+        let of_its_type = names().filter(|it| Path::new(it).extension() == wanted.extension());
+        let found =
+            names().find(|it| is_misnamed(it, name)).or_else(|| nearest(name, of_its_type))?;
         (!listing.contains_key(wanted.file_name()?)).then(|| parent.join(found))
     }
 }

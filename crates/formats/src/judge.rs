@@ -132,7 +132,7 @@ impl Reader<'_> {
 }
 
 fn add_artifact(separate: &mut Separate, artifact: &Value, agents: &Environment) -> Option<()> {
-    if artifact.is_string() {
+    if !artifact.is_table() {
         let source = globset::escape(artifact.string()?);
         separate.include.push(absolute_glob(&source, artifact, agents)?);
         return Some(());

@@ -172,7 +172,7 @@ impl<'a> Contents<'a> {
     /// A link to another part of the task would dangle in the sandbox, so it becomes a copy.
     fn add_link(&mut self, link: PathBuf, name: PathBuf, walk: &Walk) -> Result<()> {
         let target = self.folder.link_target(&link)?;
-        if !walk.followed && stays_inside(&name, &target) {
+        if !walk.followed && !self.is_entry_point(&name) && stays_inside(&name, &target) {
             self.entries.push(Entry { name, content: Content::Link(target) });
             return Ok(());
         }
@@ -245,15 +245,15 @@ impl<'a> Contents<'a> {
         };
         let mut bytes = Vec::new();
         read(size.min(HEAD_BYTES), &mut bytes)?;
-        let is_entry = self.part == Part::Solution && name == Path::new("solve.py");
-        let is_script = is_entry || is_script(name, &bytes);
+        let is_script = self.is_entry_point(name) || is_script(name, &bytes);
         if is_script && size <= MAX_SCRIPT_BYTES {
             read(size - bytes.len() as u64, &mut bytes)?;
         }
         let has_crlf = bytes.windows(2).any(|pair| pair == b"\r\n");
         let is_binary = bytes.contains(&0);
         let mut size = size;
-        if is_script && is_binary && !has_shebang(&bytes) && self.is_entry_point(name) {
+        if is_binary && self.is_entry_point(name) && !has_shebang(&bytes) {
+            // Most likely UTF-16, which no shell can run.
             decode(&bytes, &self.folder.shown(real))?;
         } else if is_script && !is_binary && bytes.len() as u64 == size {
             crlf.in_script |= has_crlf;
