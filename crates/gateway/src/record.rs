@@ -1,0 +1,107 @@
+//! A trial's calls, kept as one blob: a zstd frame for each, holding a line of JSON.
+
+use std::io::{BufReader, Read};
+
+use serde::{Deserialize, Serialize};
+use trialrun_core::{Blobs, Context, Digest, Error, Model, Result, Timestamp, Usage};
+
+use crate::delta::{self, Encoder, Piece};
+use crate::{Endpoint, Exceeded};
+
+/// Of one trial's recording, as stored.
+const MAX_STORED_BYTES: usize = 128 << 20;
+/// Of all its requests and answers, written out in full.
+const MAX_EXPANDED_BYTES: usize = 2 << 30;
+
+/// A request and what the agent was given for it. Retries are not kept.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// From 1, in the order that the calls began.
+    pub number: u32,
+    pub endpoint: Endpoint,
+    pub model: Model,
+    pub started: Timestamp,
+    pub duration_ms: f64,
+    /// JSON.
+    pub request: String,
+    pub status: u16,
+    /// JSON, or server-sent events if `streamed`.
+    pub answer: String,
+    pub streamed: bool,
+    pub usage: Usage,
+    /// The budget that refused this call.
+    pub over_budget: Option<Exceeded>,
+}
+
+/// A call whose request and answer have been moved into pieces.
+#[derive(Serialize, Deserialize)]
+struct Line {
+    call: Call,
+    request: Vec<Piece>,
+    answer: Vec<Piece>,
+}
+
+#[derive(Default)]
+pub(crate) struct Recorder {
+    encoder: Encoder,
+    frames: Vec<u8>,
+    expanded: usize,
+    stopped: Option<Error>,
+}
+
+impl Recorder {
+    pub fn add(&mut self, mut call: Call) {
+        if self.stopped.is_some() {
+            return;
+        }
+        self.expanded += call.request.len() + call.answer.len();
+        if self.frames.len() > MAX_STORED_BYTES || self.expanded > MAX_EXPANDED_BYTES {
+            let why = format!("the recording reached its size limit at call {}", call.number);
+            self.stopped = Some(Error::new(why));
+            return;
+        }
+        let request = self.encoder.encode_growing(std::mem::take(&mut call.request));
+        let answer = self.encoder.encode(&std::mem::take(&mut call.answer));
+        let mut line = serde_json::to_vec(&Line { call, request, answer }).expect("plain data");
+        line.push(b'\n');
+        match zstd::bulk::compress(&line, 1).context("cannot record a call") {
+            Ok(frame) => self.frames.extend(frame),
+            Err(error) => self.stopped = Some(error),
+        }
+    }
+
+    /// The recording, and why it is short or missing.
+    pub fn store(&self, blobs: &dyn Blobs) -> (Option<Digest>, Option<Error>) {
+        match (!self.frames.is_empty()).then(|| blobs.put(&self.frames)).transpose() {
+            Ok(digest) => (digest, self.stopped.clone()),
+            Err(error) => (None, Some(error)),
+        }
+    }
+}
+
+pub fn recorded_calls(blobs: &dyn Blobs, recording: Digest) -> Result<Vec<Call>> {
+    let action = format!("cannot read the recording {}", recording.short());
+    let text = zstd::Decoder::new(blobs.open(recording)?).context(&action)?;
+    let text = BufReader::new(text.take(2 * MAX_EXPANDED_BYTES as u64));
+    let (mut calls, mut texts, mut room) = (Vec::new(), Vec::new(), MAX_EXPANDED_BYTES);
+    for line in serde_json::Deserializer::from_reader(text).into_iter::<Line>() {
+        let line = line.context(&action)?;
+        for pieces in [line.request, line.answer] {
+            let text =
+                delta::decode(&pieces, &texts, room).ok_or("it is damaged").context(&action)?;
+            room -= text.len();
+            texts.push(text);
+        }
+        calls.push(line.call);
+    }
+    for (call, [request, answer]) in calls.iter_mut().zip(texts.as_chunks_mut().0) {
+        (call.request, call.answer) = (std::mem::take(request), std::mem::take(answer));
+    }
+    calls.sort_by_key(|call| call.number);
+    Ok(calls)
+}
+
+/// Every blob that a recording needs, itself included.
+pub fn recording_blobs(_blobs: &dyn Blobs, recording: Digest) -> Result<Vec<Digest>> {
+    Ok(vec![recording])
+}

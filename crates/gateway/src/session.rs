@@ -1,0 +1,319 @@
+//! One trial's use of the gateway, from its token's birth to its death.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::timeout;
+use trialrun_core::{Blobs, Context, Digest, Error, Model, Result, Usage};
+
+use crate::budget::Purse;
+use crate::listen::{Listening, runtime};
+use crate::record::Recorder;
+use crate::relay::{self, Content, Delivery};
+use crate::replay::Replay;
+use crate::request::{Ask, Refusal};
+use crate::route::Provider;
+use crate::upstream::Upstream;
+use crate::usage::Tokens;
+use crate::waits::Waits;
+use crate::{
+    Budget, Call, Exceeded, Gateway, Price, Protocol, Reply, front, lock, providers, trouble,
+};
+
+/// Further calls wait their turn, which bounds what one agent can make the harness hold.
+const MAX_PARALLEL_CALLS: usize = 32;
+const MAX_REFUSALS: usize = 50;
+
+pub struct Terms {
+    pub model: Model,
+    pub auxiliary: Vec<Model>,
+    pub budget: Budget,
+    /// By earlier tries. It counts against the budget, and is not part of [`Metered::usage`].
+    pub spent: Usage,
+    /// Whether the provider may search, fetch or call servers on the agent's behalf.
+    pub network: bool,
+    pub blobs: Arc<dyn Blobs + Send>,
+    /// Answer from these, and call no provider.
+    pub replay: Option<Vec<Call>>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Metered {
+    pub usage: Usage,
+    /// A lasting error of the provider's, which makes the trial a fault.
+    pub failure: Option<Error>,
+    /// Set when a budget refused a call.
+    pub over_budget: Option<Exceeded>,
+    pub refused: Vec<String>,
+    pub waited: Duration,
+    /// The recording, if there were calls.
+    pub calls: Option<Digest>,
+    /// Why the recording is missing or short.
+    pub unrecorded: Option<Error>,
+    pub last_message: Option<String>,
+    pub diverged: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum CallError {
+    OutOfTime,
+    Budget,
+    /// The request's own fault, such as a context overflow.
+    Rejected(String),
+    Provider(Error),
+}
+
+/// Dropping a session kills its token and its calls without waiting.
+pub struct Session {
+    state: Arc<State>,
+    blobs: Arc<dyn Blobs + Send>,
+    provider: Provider,
+    settle_time: Duration,
+    listeners: Mutex<Vec<Listening>>,
+}
+
+/// What a session shares with its calls.
+pub(crate) struct State {
+    pub token: String,
+    /// The main one first.
+    pub models: Vec<Model>,
+    pub source: Source,
+    pub network: bool,
+    pub waits: Waits,
+    pub tally: Mutex<Tally>,
+    pub recorder: Mutex<Recorder>,
+    /// Each call in flight holds a receiver.
+    pub stage: watch::Sender<Stage>,
+    turns: Arc<Semaphore>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Stage {
+    Open,
+    /// Answers already asked for are read to their end; nothing more is sent.
+    Settling,
+    Closed,
+}
+
+pub(crate) enum Source {
+    Live(Live),
+    Replay(Mutex<Replay>),
+}
+
+pub(crate) struct Live {
+    /// One for each model.
+    pub targets: Vec<(Arc<Upstream>, Option<Price>)>,
+    /// The trial's calls, tokens and dollars, then the run's dollars.
+    pub purses: [Arc<Purse>; 4],
+    pub patience: Duration,
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub begun: u32,
+    pub usage: Usage,
+    pub failure: Option<Error>,
+    /// An error that the agent was left with. It is a failure unless a later call succeeds.
+    pub unanswered: Option<Error>,
+    pub last_success: Option<(Instant, Protocol)>,
+    pub over_budget: Option<Exceeded>,
+    pub diverged: Option<String>,
+    /// The answer most likely to be the agent's last word, by its rank.
+    pub last_answer: Option<((bool, bool, u32), Protocol, String)>,
+    refused: BTreeSet<String>,
+}
+
+impl Tally {
+    pub fn report(&mut self, refusal: String) {
+        if self.refused.len() < MAX_REFUSALS {
+            self.refused.insert(refusal);
+        }
+    }
+}
+
+impl State {
+    pub async fn turn(&self) -> OwnedSemaphorePermit {
+        self.turns.clone().acquire_owned().await.expect("the semaphore is never closed")
+    }
+
+    pub fn refuse(&self, protocol: Protocol, refusal: Refusal) -> Delivery {
+        let delivery = Delivery::own(protocol, refusal.status, &refusal.why);
+        lock(&self.tally).report(refusal.why);
+        delivery
+    }
+}
+
+impl Live {
+    fn new(gateway: &Gateway, models: &[Model], budget: Budget, spent: Usage) -> Result<Self> {
+        let mut targets = Vec::new();
+        for model in models {
+            gateway.check(model)?;
+            if budget.max_cost_usd.is_some() {
+                gateway.check_price(model)?;
+            }
+            targets.push((gateway.upstream(model)?, gateway.price(model)));
+        }
+        // One unmetered call makes the cost of earlier tries unknown, but not their counted tokens.
+        let counted = Tokens {
+            input: spent.input_tokens,
+            cached: spent.cached_tokens,
+            cache_write: spent.cache_write_tokens,
+            output: spent.output_tokens,
+            ..Tokens::default()
+        };
+        let spent_usd = spent.cost_usd.or(targets[0].1.as_ref().map(|price| price.cost(&counted)));
+        let purse = |cap: Option<u64>, spent: u64| Purse::new(cap.map(|n| n as f64), spent as f64);
+        let purses = [
+            purse(budget.max_calls, spent.calls),
+            purse(budget.max_tokens, counted.input + counted.output),
+            Purse::new(budget.max_cost_usd, spent_usd.unwrap_or(0.0)),
+            gateway.purse.clone(),
+        ];
+        Ok(Self { targets, purses, patience: gateway.config.patience()? })
+    }
+}
+
+impl Session {
+    pub(crate) fn open(gateway: &Gateway, terms: Terms) -> Result<Self> {
+        let provider = Provider::configured(&terms.model.provider, &gateway.config);
+        let models: Vec<_> = [terms.model].into_iter().chain(terms.auxiliary).collect();
+        let source = match terms.replay {
+            Some(calls) => Source::Replay(Mutex::new(Replay::new(calls))),
+            None => Source::Live(Live::new(gateway, &models, terms.budget, terms.spent)?),
+        };
+        let mut secret = [0; 16];
+        getrandom::fill(&mut secret).context("cannot make a token")?;
+        let state = Arc::new(State {
+            token: format!("trialrun-{:032x}", u128::from_le_bytes(secret)),
+            models,
+            source,
+            network: terms.network,
+            waits: Waits::default(),
+            tally: Mutex::default(),
+            recorder: Mutex::default(),
+            stage: watch::Sender::new(Stage::Open),
+            turns: Arc::new(Semaphore::new(MAX_PARALLEL_CALLS)),
+        });
+        let settle_time = gateway.config.settle_time()?;
+        Ok(Self { state, blobs: terms.blobs, provider, settle_time, listeners: Mutex::default() })
+    }
+
+    pub fn model(&self) -> &Model {
+        &self.state.models[0]
+    }
+
+    /// Serves the agent until the session closes, and gives the variables that lead it here.
+    pub fn serve(&self, listener: TcpListener) -> Result<Vec<(String, String)>> {
+        let state = self.state.clone();
+        let listening = Listening::start(listener, move |one| front::converse(state.clone(), one))?;
+        let (url, token) = (listening.url(), &self.state.token);
+        lock(&self.listeners).push(listening);
+        let all = [&self.provider].into_iter().chain(providers());
+        let mut variables: BTreeMap<_, _> =
+            all.flat_map(|provider| provider.agent_variables(&url, token)).collect();
+        variables.insert("TRIALRUN_MODEL".into(), self.model().name.clone());
+        variables.insert("TRIALRUN_GATEWAY".into(), url);
+        variables.insert("TRIALRUN_TOKEN".into(), token.clone());
+        Ok(variables.into_iter().collect())
+    }
+
+    /// One call of the harness's own, not streamed, to the main model unless `body` names another.
+    /// Waiting on the provider does not use up `time_left`.
+    pub fn call(
+        &self,
+        protocol: Protocol,
+        body: Value,
+        time_left: Option<Duration>,
+    ) -> Result<Value, CallError> {
+        if time_left.is_some_and(|left| left.is_zero()) {
+            return Err(CallError::OutOfTime);
+        }
+        let ask = Ask::own(protocol, self.model(), body);
+        let (start, waited_before) = (Instant::now(), self.waited());
+        let out_of_time = async {
+            loop {
+                let used = (start.elapsed() + waited_before).saturating_sub(self.waited());
+                match time_left.map(|left| left.checked_sub(used)) {
+                    Some(Some(left)) => tokio::time::sleep(left.min(Duration::from_secs(1))).await,
+                    Some(None) => return,
+                    None => std::future::pending().await,
+                }
+            }
+        };
+        let delivery = runtime().map_err(CallError::Provider)?.block_on(async {
+            let turn = self.state.turn().await;
+            tokio::select! {
+                delivery = relay::submit(&self.state, ask, turn) => Ok(delivery),
+                () = out_of_time => Err(CallError::OutOfTime),
+            }
+        })?;
+        let Content::Whole(body) = delivery.content else {
+            return Err(CallError::Rejected("the harness's own calls cannot be streamed".into()));
+        };
+        let body = String::from_utf8_lossy(&body);
+        if delivery.status < 300 {
+            return serde_json::from_str(&body).map_err(|e| CallError::Provider(Error::new(e)));
+        }
+        let tally = lock(&self.state.tally);
+        Err(match &tally.failure {
+            Some(failure) => CallError::Provider(failure.clone()),
+            None if delivery.status == 402 && tally.over_budget.is_some() => CallError::Budget,
+            None => CallError::Rejected(trouble::message(&body)),
+        })
+    }
+
+    /// Time lost to rate limits, provider errors and the run's budget, up to now.
+    pub fn waited(&self) -> Duration {
+        self.state.waits.total()
+    }
+
+    /// Whether a budget refused a call, the provider failed for good, or a replay diverged.
+    pub fn stopped(&self) -> bool {
+        let tally = lock(&self.state.tally);
+        tally.over_budget.is_some() || tally.failure.is_some() || tally.diverged.is_some()
+    }
+
+    /// Kills the token, waits a bounded time for the calls in flight, and stores the recording.
+    pub fn close(self) -> Metered {
+        let state = &self.state;
+        state.stage.send_replace(Stage::Settling);
+        lock(&self.listeners).clear();
+        if !state.stage.is_closed()
+            && let Ok(runtime) = runtime()
+        {
+            runtime.block_on(async {
+                let _ = timeout(self.settle_time, state.stage.closed()).await;
+                state.stage.send_replace(Stage::Closed);
+                state.stage.closed().await;
+            });
+        }
+        let tally = std::mem::take(&mut *lock(&state.tally));
+        let (calls, unrecorded) = lock(&state.recorder).store(&*self.blobs);
+        let unasked = match &state.source {
+            Source::Replay(replay) => lock(replay).unasked(),
+            Source::Live(_) => None,
+        };
+        let last_reply = tally.last_answer.map(|(_, protocol, text)| Reply::read(protocol, &text));
+        Metered {
+            usage: tally.usage,
+            failure: tally.failure.or(tally.unanswered),
+            over_budget: tally.over_budget,
+            refused: tally.refused.into_iter().collect(),
+            waited: self.waited(),
+            calls,
+            unrecorded,
+            last_message: last_reply.map(|reply| reply.text).filter(|text| !text.trim().is_empty()),
+            diverged: tally.diverged.or(unasked),
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.state.stage.send_replace(Stage::Closed);
+    }
+}
