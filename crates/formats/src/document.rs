@@ -42,6 +42,8 @@ fn syntax_hint(line: &str) -> &'static str {
         "replace the curly quotes with straight ones"
     } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
         "replace the non-breaking space on this line with a plain one"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence around the text"
     } else if line.contains('\\') {
         "put text that holds backslashes in 'single quotes'"
     } else {
@@ -146,9 +148,13 @@ impl<'a> Value<'a> {
             .collect()
     }
 
+    pub fn list(&self, example: &str) -> Option<Vec<Self>> {
+        let items = self.expect(self.raw()?.as_array(), "a list", example)?;
+        Some(items.iter().map(|item| Self { value: Some(item), ..self.clone() }).collect())
+    }
+
     pub fn items(&self, example: &str) -> Vec<Self> {
-        let items = self.expect(self.raw().and_then(DeValue::as_array), "a list", example);
-        items.into_iter().flatten().map(|item| Self { value: Some(item), ..self.clone() }).collect()
+        self.list(example).unwrap_or_default()
     }
 
     /// A list of tables.

@@ -227,7 +227,7 @@ fn metric(table: &Value) -> Metric {
 }
 
 fn range(value: &Value) -> Option<Range> {
-    let ends: Option<Vec<f64>> = value.items("[0, 100]").iter().map(Value::finite).collect();
+    let ends: Option<Vec<f64>> = value.list("[0, 100]")?.iter().map(Value::finite).collect();
     let range = match ends?[..] {
         [low, high] => Range::new(low, high).ok(),
         _ => None,

@@ -252,10 +252,16 @@ impl<'a> Contents<'a> {
         let has_crlf = bytes.windows(2).any(|pair| pair == b"\r\n");
         let is_binary = bytes.contains(&0);
         let mut size = size;
-        if is_binary && self.is_entry_point(name) && !has_shebang(&bytes) {
-            // Most likely UTF-16, which no shell can run.
+        // Such a script would fail in every trial: it is UTF-16, or one line to a shell.
+        let looks_broken = (is_binary && !has_shebang(&bytes)) || !bytes.contains(&b'\n');
+        if self.is_entry_point(name) && looks_broken {
             decode(&bytes, &self.folder.shown(real))?;
-        } else if is_script && !is_binary && bytes.len() as u64 == size {
+        }
+        if self.is_entry_point(name) && self.part == Part::Tests && bytes.trim_ascii().is_empty() {
+            let error = self.folder.error(real, "this script is empty");
+            return Err(error.hint("make it write a score to /logs/verifier/reward.txt"));
+        }
+        if is_script && !is_binary && bytes.len() as u64 == size {
             crlf.in_script |= has_crlf;
             bytes = with_unix_line_ends(bytes.strip_prefix(BOM).unwrap_or(&bytes));
             size = bytes.len() as u64;

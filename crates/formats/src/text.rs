@@ -13,6 +13,11 @@ pub fn read_text(path: &Path) -> Result<String> {
 pub fn decode(bytes: &[u8], path: &Path) -> Result<String> {
     let bytes = bytes.strip_prefix(BOM).unwrap_or(bytes);
     let bad_byte = match str::from_utf8(bytes) {
+        Ok(text) if text.contains('\r') && !text.contains('\n') => {
+            return Err(Error::new("the lines of this file end in a bare carriage return")
+                .at(path.display(), Some(1))
+                .hint("save it again with LF or CRLF line ends"));
+        }
         // UTF-16 without a byte order mark is often valid UTF-8, but it is full of NULs.
         Ok(text) => match text.find('\0') {
             None => return Ok(text.replace("\r\n", "\n")),

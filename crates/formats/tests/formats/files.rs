@@ -61,8 +61,17 @@ fn files_longer_than_the_sniffed_head_arrive_whole() {
 }
 
 #[test]
-fn a_utf16_entry_point_is_refused() {
+fn a_script_that_cannot_grade_is_refused() {
+    Fixture::task("").with("tests/test.sh", "\n").fails("tests/test.sh", "empty");
     Fixture::task("").with("tests/test.sh", b"\xff\xfe#\0!\0").fails("tests/test.sh:1", "UTF-8");
+}
+
+#[test]
+fn bare_carriage_returns_are_named() {
+    for (name, _) in PLAIN {
+        let fixture = Fixture::task("").with(name, "# a\r# b\r");
+        fixture.fails(&format!("{name}:1"), "carriage return");
+    }
 }
 
 #[test]
