@@ -38,7 +38,7 @@ impl Sample {
             return None;
         }
         let mut sorted = observations.to_vec();
-        sorted.sort_by_key(|task| task.cluster);
+        sorted.sort_unstable_by_key(|task| task.cluster);
         // When every task comes from one template, the result speaks of that template alone.
         let several = sorted[0].cluster != sorted[sorted.len() - 1].cluster;
         let mut squared_sizes = 0.0;
@@ -53,17 +53,34 @@ impl Sample {
         Some(Self { units, mean, size: tasks * tasks / squared_sizes })
     }
 
-    /// The squared distance of a unit from `centre`, averaged so that dividing by `size - 1`
+    /// The mean over tasks of a function of their unit's mean.
+    pub fn average(&self, of: impl Fn(f64) -> f64) -> f64 {
+        self.units.iter().map(|unit| unit.weight * of(unit.mean)).sum()
+    }
+
+    /// A central moment of the units.
+    pub fn moment(&self, power: i32) -> f64 {
+        self.average(|value| (value - self.mean).powi(power))
+    }
+
+    /// The squared distance of a unit from the mean, averaged so that dividing by `size - 1`
     /// gives the cluster-robust (CR2) variance of the mean.
-    pub fn spread_about(&self, centre: f64) -> f64 {
-        if let [only] = &self.units[..] {
-            return (only.mean - centre).powi(2);
+    pub fn robust_spread(&self) -> f64 {
+        if self.units.len() == 1 {
+            return 0.0;
         }
-        let term = |unit: &Unit| (unit.weight * (unit.mean - centre)).powi(2) / (1.0 - unit.weight);
+        let term =
+            |unit: &Unit| (unit.weight * (unit.mean - self.mean)).powi(2) / (1.0 - unit.weight);
         self.units.iter().map(term).sum::<f64>() * (self.size - 1.0)
     }
 }
 
 fn total(observations: &[Observation]) -> f64 {
     observations.iter().map(|task| task.value).sum()
+}
+
+#[cfg(test)]
+pub(crate) fn own_clusters(values: impl IntoIterator<Item = f64>) -> Vec<Observation> {
+    let tasks = values.into_iter().zip(0..);
+    tasks.map(|(value, cluster)| Observation { value, cluster }).collect()
 }
