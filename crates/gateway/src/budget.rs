@@ -89,11 +89,10 @@ impl Purse {
 }
 
 impl Hold {
-    /// A call of unknown cost is charged its estimate, so that the cap still binds.
-    pub fn settle(self, actual: Option<f64>) {
+    pub fn settle(self, amount: f64) {
         let mut state = lock(&self.purse.state);
-        state.spent += actual.unwrap_or(self.amount);
-        state.dearest = state.dearest.max(actual.unwrap_or(0.0));
+        state.spent += amount;
+        state.dearest = state.dearest.max(amount);
     }
 }
 

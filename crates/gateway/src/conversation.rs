@@ -130,14 +130,9 @@ impl Conversation {
             Protocol::Gemini => "contents",
         };
         request[key] = self.history.clone().into();
-        match self.protocol {
-            // With nothing stored by the provider, reasoning has to travel with the history.
-            Protocol::Responses => request["include"] = json!(["reasoning.encrypted_content"]),
-            // Anthropic caches only on request, and a loop with tools resends everything.
-            Protocol::Messages if request.get("tools").is_some() => {
-                request["cache_control"] = json!({"type": "ephemeral"});
-            }
-            _ => {}
+        // Anthropic caches only on request, and a loop with tools resends everything.
+        if self.protocol == Protocol::Messages && request.get("tools").is_some() {
+            request["cache_control"] = json!({"type": "ephemeral"});
         }
         request
     }

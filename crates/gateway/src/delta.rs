@@ -63,7 +63,10 @@ impl Encoder {
             let chunk = first_chunk(&text[at..]);
             let seen = self.chunks.insert(Digest::of(chunk.as_bytes()), (self.texts, at));
             match (seen, pieces.last_mut()) {
-                (Some(seen), Some(Piece::Copy(source, _, end))) if seen == (*source, *end) => {
+                // A copy from this very text is not extended, or it could run into itself.
+                (Some(seen), Some(Piece::Copy(source, _, end)))
+                    if seen == (*source, *end) && *source != self.texts =>
+                {
                     *end += chunk.len();
                 }
                 (Some((source, start)), _) => {

@@ -55,14 +55,19 @@ impl Net {
                     .hint("write it like http://proxy.example:3128")
             })
         });
-        Ok(proxies.as_ref().map_err(Clone::clone)?.intercept(url))
+        let proxy = proxies.as_ref().map_err(Clone::clone)?.intercept(url);
+        if proxy
+            .as_ref()
+            .is_some_and(|one| !matches!(one.uri().scheme_str(), Some("http" | "https")))
+        {
+            return Err(Error::new("the host's proxy is a SOCKS one, which is not supported")
+                .hint("set HTTP_PROXY and HTTPS_PROXY to an HTTP proxy, or unset ALL_PROXY"));
+        }
+        Ok(proxy)
     }
 
     /// A connection to the URL's own server, encrypted if its scheme says so.
     pub async fn dial(&self, url: &Uri) -> Result<Stream> {
-        if !matches!(url.scheme_str(), Some("http" | "https")) {
-            return Err(Error::new("only HTTP and HTTPS proxies are supported"));
-        }
         self.secure(url, tcp((host(url), port(url))).await?).await
     }
 
@@ -109,6 +114,10 @@ impl Net {
             return Err(Error::new(format!("found no certificates in {place}"))
                 .hint("install ca-certificates, or set SSL_CERT_FILE to a PEM file"));
         }
+        #[allow(
+            deprecated,
+            reason = "for lacking post-quantum keys, which need a far heavier build"
+        )]
         let config = ClientConfig::builder_with_provider(crypto::ring::default_provider().into())
             .with_safe_default_protocol_versions()
             .context("TLS")?

@@ -1,9 +1,11 @@
 //! Finds what in a request would have the provider use the network on the agent's behalf.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::request::{Fields, Refusal, folded, is_set};
 use crate::{list, string};
@@ -54,8 +56,20 @@ fn parse(text: &str) -> Result<Value, Refusal> {
     serde_json::from_str(text).map_err(|error| Refusal::new(400, format!("bad JSON: {error}")))
 }
 
+/// The tools on offer, with null in place of their descriptions and schemas, which are large.
 pub(crate) fn tools(fields: &Fields) -> Result<Value, Refusal> {
-    fields.text("tools").map_or(Ok(Value::Null), parse)
+    let Some(text) = fields.text("tools") else { return Ok(Value::Null) };
+    let Ok(tools) = serde_json::from_str::<Vec<BTreeMap<String, &RawValue>>>(text) else {
+        return parse(text);
+    };
+    let outline = |(key, value): (String, &RawValue)| match key.as_str() {
+        "type" | "environment" | "tools" => Ok((key, parse(value.get())?)),
+        _ => Ok((key, Value::Null)),
+    };
+    tools
+        .into_iter()
+        .map(|tool| tool.into_iter().map(outline).collect::<Result<Value, _>>())
+        .collect()
 }
 
 pub(crate) fn kind(tool: &Value) -> &str {

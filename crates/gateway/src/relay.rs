@@ -178,7 +178,7 @@ impl Exchange {
         // Side calls, such as for a title, offer no tools or go to another model.
         let rank = (self.request.offers_tools, self.request.model == 0, self.number);
         let outranks = tally.last_answer.as_ref().is_none_or(|last| last.0 < rank);
-        if outcome.usage.calls > 0 && outranks {
+        if outcome.usage.calls > 0 && outcome.status < 300 && outranks {
             tally.last_answer = Some((rank, self.protocol(), outcome.answer.clone()));
         }
     }

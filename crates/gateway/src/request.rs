@@ -60,7 +60,13 @@ impl Refusal {
 }
 
 /// The top level of a body, with the values left as text.
-pub(crate) struct Fields<'a>(Vec<(String, &'a RawValue)>);
+pub(crate) struct Fields<'a>(Vec<Field<'a>>);
+
+struct Field<'a> {
+    name: String,
+    folded: String,
+    text: &'a str,
+}
 
 impl<'a> Fields<'a> {
     fn parse(body: &'a str) -> Result<Self, Refusal> {
@@ -71,27 +77,32 @@ impl<'a> Fields<'a> {
         })?;
         // Servers differ on which of two such fields counts.
         let mut seen = HashSet::new();
-        match fields.0.iter().find(|(name, _)| !seen.insert(folded(name))) {
-            Some((name, _)) => {
+        match fields.0.iter().find(|field| !seen.insert(&field.folded)) {
+            Some(Field { name, .. }) => {
                 Err(Refusal::new(400, format!("the body has `{}` twice", excerpt(name, 60))))
             }
             None => Ok(fields),
         }
     }
 
-    /// A field's value, or null, by its [`folded`] name.
+    /// A field's value, or null, by its [`folded`] name. One that cannot be read counts as set.
     pub fn get(&self, name: &str) -> Value {
-        self.text(name).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+        self.text(name)
+            .map_or(Value::Null, |text| serde_json::from_str(text).unwrap_or(true.into()))
     }
 
     pub fn text(&self, name: &str) -> Option<&'a str> {
-        self.0.iter().find(|(key, _)| folded(key) == name).map(|(_, value)| value.get())
+        self.0.iter().find(|field| field.folded == name).map(|field| field.text)
+    }
+
+    fn has_exactly(&self, name: &str) -> bool {
+        self.0.iter().any(|field| field.name == name)
     }
 
     fn with(&self, changes: &[(&str, Value)]) -> String {
         let kept =
-            self.0.iter().filter(|(key, _)| changes.iter().all(|c| folded(c.0) != folded(key)));
-        let kept = kept.map(|(key, value)| format!("{}:{}", json!(key), value.get()));
+            self.0.iter().filter(|field| changes.iter().all(|c| folded(c.0) != field.folded));
+        let kept = kept.map(|field| format!("{}:{}", json!(field.name), field.text));
         let changed = changes.iter().map(|(key, value)| format!("\"{key}\":{value}"));
         format!("{{{}}}", kept.chain(changed).collect::<Vec<_>>().join(","))
     }
@@ -105,11 +116,11 @@ impl<'a> Visitor<'a> for Fields<'a> {
     }
 
     fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(entry) = map.next_entry()? {
+        while let Some((name, value)) = map.next_entry::<String, &RawValue>()? {
             if self.0.len() == 256 {
                 return Err(serde::de::Error::custom("too many fields"));
             }
-            self.0.push(entry);
+            self.0.push(Field { folded: folded(&name), name, text: value.get() });
         }
         Ok(self)
     }
@@ -142,7 +153,7 @@ pub(crate) fn clear(mut ask: Ask, models: &[Model], network: bool) -> Result<Cle
         (Some(name), _) => locked(name)?,
         (None, Value::String(name)) => {
             let index = locked(&name)?;
-            if models[index].name != name || fields.0.iter().all(|(key, _)| key != "model") {
+            if models[index].name != name || !fields.has_exactly("model") {
                 changes.push(("model", models[index].name.as_str().into()));
             }
             index
@@ -175,7 +186,7 @@ pub(crate) fn clear(mut ask: Ask, models: &[Model], network: bool) -> Result<Cle
     if ask.endpoint.protocol == Protocol::Chat && is_set(&fields.get("stream")) {
         let mut options = fields.get("streamoptions").as_object().cloned().unwrap_or_default();
         added_usage = options.insert("include_usage".into(), true.into()) != Some(true.into());
-        if added_usage || fields.0.iter().all(|(key, _)| key != "stream_options") {
+        if added_usage || !fields.has_exactly("stream_options") {
             changes.push(("stream_options", options.into()));
         }
     }

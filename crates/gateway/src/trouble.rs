@@ -37,9 +37,11 @@ const DENIALS: [&str; 9] = [
 ];
 
 impl Kind {
-    pub fn of(status: u16, body: &str) -> Self {
+    pub fn of(status: u16, body: &str, asks_to_wait: bool) -> Self {
         let body = body.to_lowercase();
         match status {
+            // OpenRouter limits what calls in flight may cost together.
+            402 if asks_to_wait => Self::Busy,
             402 => Self::Unpaid,
             429 if body.contains("insufficient_quota") => Self::Unpaid,
             // OpenAI's answer to one request that is larger than a whole minute's allowance.

@@ -26,7 +26,7 @@ pub(super) struct Received {
     pub text: String,
     pub headers: HeaderMap,
     pub streamed: bool,
-    /// An error that came too late for another try, since the agent had part of the answer.
+    /// An error that reached the agent after part of the answer, too late for another try.
     pub broken: Option<Trouble>,
 }
 
@@ -40,15 +40,16 @@ pub(super) struct Trouble {
 
 impl Trouble {
     fn of_answer(status: u16, headers: &HeaderMap, body: String) -> Self {
+        let retry_after = trouble::retry_after(headers, &body);
         Self {
-            kind: Kind::of(status, &body),
+            kind: Kind::of(status, &body, retry_after.is_some()),
             error: Error::new(format!("status {status}: {}", trouble::message(&body))),
-            retry_after: trouble::retry_after(headers, &body),
+            retry_after,
             answer: Some((status, body)).filter(|_| status >= 400),
         }
     }
 
-    fn without_answer(kind: Kind, error: Error) -> Self {
+    pub fn without_answer(kind: Kind, error: Error) -> Self {
         Self { kind, error, answer: None, retry_after: None }
     }
 }
@@ -129,7 +130,7 @@ impl Received {
         let (events, receiver) = mpsc::unbounded_channel();
         // The head is held back until a good event comes, so that an error in its place is retried.
         let mut held = Some(receiver);
-        let mut sent = 0;
+        let (mut sent, mut failed) = (0, false);
         loop {
             let lines = match reading.lines().await {
                 Ok(Some(lines)) => lines,
@@ -137,8 +138,9 @@ impl Received {
                 Ok(None) => break,
                 Err(error) if held.is_some() => return Err(error.into()),
                 Err(error) => {
-                    let _ = events.send(Err(io::Error::other(error.clone())));
-                    self.broken.get_or_insert(error.into());
+                    if events.send(Err(io::Error::other(error.clone()))).is_ok() {
+                        self.broken.get_or_insert(error.into());
+                    }
                     return Ok(());
                 }
             };
@@ -151,7 +153,8 @@ impl Received {
                         if held.is_some() {
                             return Err(trouble);
                         }
-                        self.broken = Some(trouble);
+                        failed = true;
+                        self.broken = Some(trouble).filter(|_| !events.is_closed());
                     }
                     if let Some((receiver, caller)) = held.take().zip(outlet.caller.take()) {
                         let (headers, content) = (self.headers.clone(), Content::Events(receiver));
@@ -170,7 +173,7 @@ impl Received {
                 sent = self.text.len();
             }
         }
-        if self.broken.is_none() {
+        if !failed {
             self.meter.finish();
         }
         Ok(())

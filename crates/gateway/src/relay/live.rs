@@ -16,6 +16,8 @@ use crate::upstream::Upstream;
 use crate::usage::Tokens;
 use crate::{Exceeded, Price, lock};
 
+/// On the low side, so that estimates err high.
+const BYTES_PER_TOKEN: u64 = 3;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 /// A server that has never answered is more likely mistyped than briefly down.
@@ -36,6 +38,8 @@ struct Target<'a> {
     upstream: &'a Arc<Upstream>,
     price: Option<&'a Price>,
     model: Model,
+    /// What the call may come to.
+    estimate: Tokens,
 }
 
 impl Target<'_> {
@@ -45,11 +49,13 @@ impl Target<'_> {
         [1.0, (tokens.input + tokens.output) as f64, cost, cost]
     }
 
+    /// A call that the provider did not count is charged by its size, so that caps still bind.
     fn settle(&self, holds: Vec<Hold>, received: &Received) -> Usage {
         let (tokens, complete) = (received.meter.tokens(), received.meter.complete);
-        for (hold, amount) in holds.into_iter().zip(self.amounts(&tokens)) {
-            hold.settle(complete.then_some(amount));
-        }
+        let output = (received.text.len() as u64 / BYTES_PER_TOKEN).min(self.estimate.output);
+        let guess = Tokens { output, ..self.estimate.clone() };
+        let amounts = self.amounts(if complete { &tokens } else { &guess });
+        holds.into_iter().zip(amounts).for_each(|(hold, amount)| hold.settle(amount));
         tokens.usage(complete, self.price.map(|price| price.cost(&tokens)))
     }
 
@@ -74,7 +80,9 @@ impl Exchange {
     pub(super) async fn ask_provider(&mut self, live: &Live) -> Option<Outcome> {
         let (upstream, price) = &live.targets[self.request.model];
         let model = self.state.models[self.request.model].clone();
-        let target = Target { live, upstream, price: price.as_ref(), model };
+        let input = self.request.ask.body.len() as u64 / BYTES_PER_TOKEN;
+        let estimate = Tokens { input, output: self.request.output_estimate, ..Tokens::default() };
+        let target = Target { live, upstream, price: price.as_ref(), model, estimate };
         let protocol = self.protocol();
         if !upstream.route.provider.protocols().contains(&protocol) {
             let why = format!("{} cannot be reached by the {protocol} protocol", target.model);
@@ -111,7 +119,8 @@ impl Exchange {
         let (mut tries, mut errors_in_a_row, mut control_passed) = (0, 0, false);
         if upstream.paused_until() > Instant::now() {
             troubled_since = Some(Instant::now());
-            self.pause(Instant::now(), upstream.paused_until()).await?;
+            let busy = Trouble::without_answer(Kind::Busy, Error::new("it asks all calls to wait"));
+            self.pause(Instant::now(), upstream.paused_until(), Some(target.blame(&busy))).await?;
         }
         loop {
             let holds = self.admit(target).await?;
@@ -120,6 +129,8 @@ impl Exchange {
                 Err(Halt::Trouble(trouble)) if trouble.kind != Kind::Rejected => trouble,
                 other => return other,
             };
+            // An error that comes after the agent has gone changed nothing for it.
+            self.check_wanted()?;
             tries += 1;
             let suspect = matches!(trouble.kind, Kind::Failing | Kind::Denied);
             errors_in_a_row = if suspect { errors_in_a_row + 1 } else { 0 };
@@ -155,19 +166,13 @@ impl Exchange {
                 upstream.pause_until(until);
                 until = upstream.paused_until().min(give_up);
             }
-            if let Err(halt) = self.pause(tried, until).await {
-                if !suspect {
-                    self.leave_unanswered(target.blame(&trouble));
-                }
-                return Err(halt);
-            }
+            let is_providers = !suspect || errors_in_a_row >= ERRORS_BEFORE_CONTROL;
+            self.pause(tried, until, is_providers.then(|| target.blame(&trouble))).await?;
         }
     }
 
     async fn try_once(&mut self, target: &Target<'_>, holds: Vec<Hold>) -> Result<Outcome, Halt> {
-        if *self.stage.borrow() != Stage::Open {
-            return Err(Halt::Abandoned);
-        }
+        self.check_wanted()?;
         let ask = &self.request.ask;
         let mut received = Received::new(ask);
         let outlet = Outlet { caller: &mut self.caller, hide_usage: self.request.added_usage };
@@ -203,13 +208,10 @@ impl Exchange {
         Ok(Outcome { status: 200, headers, answer, streamed, usage, over_budget: None })
     }
 
-    /// Notes that the agent was left with a provider's error, unless it has had an answer since,
-    /// or had ended before it could tell.
+    /// Notes that the agent was left with a provider's error, unless it has had an answer since.
     fn leave_unanswered(&self, error: Error) {
         let mut tally = lock(&self.state.tally);
-        let answered_since = tally.last_success.is_some_and(|(time, _)| time > self.began);
-        let unseen = self.caller.is_none() && *self.stage.borrow() != Stage::Open;
-        if !answered_since && !unseen {
+        if tally.last_success.is_none_or(|(time, _)| time < self.began) {
             tally.unanswered = Some(error);
         }
     }
@@ -239,10 +241,8 @@ impl Exchange {
     }
 
     async fn admit(&mut self, target: &Target<'_>) -> Result<Vec<Hold>, Halt> {
-        let input = self.request.ask.body.len() as u64 / 3;
-        let estimate = Tokens { input, output: self.request.output_estimate, ..Tokens::default() };
         let [own @ .., run] = &target.live.purses;
-        let amounts = target.amounts(&estimate);
+        let amounts = target.amounts(&target.estimate);
         let mut holds = Vec::new();
         for (purse, amount) in own.iter().zip(amounts) {
             holds.push(self.hold(purse, amount, Exceeded::Trial).await?);
@@ -267,13 +267,33 @@ impl Exchange {
         self.unless_abandoned(purse.hold(amount)).await?.ok_or(Halt::OverBudget(whose))
     }
 
-    /// Waits a little past `until`, so that paused trials do not all come back at once.
-    async fn pause(&mut self, since: Instant, until: Instant) -> Result<(), Halt> {
+    /// Waits a little past `until`, so that paused trials do not all come back at once. If the
+    /// agent gives up meanwhile, `cause` is why.
+    async fn pause(
+        &mut self,
+        since: Instant,
+        until: Instant,
+        cause: Option<Error>,
+    ) -> Result<(), Halt> {
         let state = self.state.clone();
         let _waiting = state.waits.begin(self.number, since);
         let delay = until.saturating_duration_since(Instant::now());
         let chance = f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX);
-        self.unless_abandoned(tokio::time::sleep(delay.mul_f64(1.0 + chance / 8.0))).await
+        let slept =
+            self.unless_abandoned(tokio::time::sleep(delay.mul_f64(1.0 + chance / 8.0))).await;
+        if let (Err(_), Some(cause)) = (&slept, cause) {
+            self.leave_unanswered(cause);
+        }
+        slept
+    }
+
+    fn check_wanted(&self) -> Result<(), Halt> {
+        let is_awaited = self.caller.as_ref().is_some_and(|caller| !caller.is_closed());
+        if is_awaited && *self.stage.borrow() == Stage::Open {
+            Ok(())
+        } else {
+            Err(Halt::Abandoned)
+        }
     }
 
     async fn unless_abandoned<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Halt> {
