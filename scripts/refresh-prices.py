@@ -86,7 +86,9 @@ def model_price(model: types.ModelInfo, now: datetime) -> dict[str, Any] | None:
 def main(folder: Path) -> None:
     now = datetime.now(UTC)
     package = distribution("genai-prices")
-    lines = [f"# genai-prices {package.version} (MIT), as of {now:%Y-%m-%d}. Made by refresh-prices."]
+    lines = [
+        f"# genai-prices {package.version} (MIT), as of {now:%Y-%m-%d}. Made by refresh-prices."
+    ]
     for provider in providers:
         for model in provider.models:
             cells = (rule(model.match), model_price(model, now))

@@ -77,7 +77,10 @@ pub(crate) fn is_local_name(host: &str) -> bool {
         Ok(address) => Zone::of(address, &[]) != Zone::Public,
         Err(_) => {
             let suffixes = [".localhost", ".local", ".internal", ".lan", ".home.arpa"];
-            !host.contains('.') || suffixes.iter().any(|suffix| host.ends_with(suffix))
+            // No top-level domain starts with a digit, but an address such as `127.1` ends so.
+            let is_domain = |(_, last): (_, &str)| last.starts_with(char::is_alphabetic);
+            !host.rsplit_once('.').is_some_and(is_domain)
+                || suffixes.iter().any(|suffix| host.ends_with(suffix))
         }
     }
 }
@@ -100,7 +103,7 @@ impl Entry {
         let address = name.trim_matches(['[', ']']).parse::<IpAddr>().map(IpNet::from);
         let never = || {
             Error::new(format!("--allow-host {text}: a sandbox can never reach this"))
-                .hint("the host itself and link-local addresses stay closed; serve it from another machine")
+                .hint("the host and link-local addresses stay closed; use another machine")
         };
         if let Ok(range) = address.or_else(|_| name.parse()) {
             let ends = [range.network(), range.broadcast()];
@@ -114,9 +117,8 @@ impl Entry {
                 && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
         if !labels.split('.').all(is_label) || labels.chars().all(|c| "0123456789.".contains(c)) {
-            return Err(Error::new(format!("--allow-host {text}: not a name, address or range")).hint(
-                "write it like db.corp.example, *.corp.example or 10.1.0.0/16, with no scheme or port",
-            ));
+            let error = Error::new(format!("--allow-host {text}: not a name, address or range"));
+            return Err(error.hint("write db.corp, *.corp or 10.1.0.0/16, with no scheme or port"));
         }
         if name == "localhost" {
             return Err(never());
@@ -207,6 +209,16 @@ mod tests {
         let build = Rules::new(&Policy { private: true, ..policy(&["0.0.0.0/0"]) }).unwrap();
         assert!(open(&build, "any", "192.168.0.1"));
         assert!(!open(&build, "any", "169.254.1.1"));
+    }
+
+    #[test]
+    fn local_names_are_told_from_public_ones() {
+        for host in ["gpu-box", "db.internal", "127.1", "10.0.0.1", "[::1]"] {
+            assert!(is_local_name(host), "{host}");
+        }
+        for host in ["1.example", "203.0.113.9"] {
+            assert!(!is_local_name(host), "{host}");
+        }
     }
 
     #[test]

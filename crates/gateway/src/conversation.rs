@@ -149,7 +149,8 @@ impl Tool {
         match protocol {
             Protocol::Chat => tool = json!({"type": "function", "function": tool}),
             Protocol::Responses => {
-                (tool["type"], tool["strict"]) = ("function".into(), false.into())
+                tool["type"] = "function".into();
+                tool["strict"] = false.into();
             }
             Protocol::Messages | Protocol::Gemini => {}
         }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::request::{Fields, Refusal, folded, is_set};
 use crate::{list, string};
 
-/// Starts of the types of tools that the agent runs itself. Any other is taken to be the provider's.
+/// How the types of the tools that an agent runs itself begin. Any other is the provider's.
 const CLIENT_TOOLS: [&str; 13] = [
     "function",
     "custom",

@@ -14,17 +14,18 @@ const INCIDENTAL_FIELDS: [&str; 6] =
     ["metadata", "client_metadata", "user", "safety_identifier", "prompt_cache_key", "session_id"];
 
 /// Text that differs between two runs of the same steps.
-const NOISE: [&str; 11] = [
+const NOISE: [&str; 12] = [
     r"trialrun-[0-9a-f]{32}",
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
     r"\d{4}[-/]\d\d[-/]\d\d(T\d\d[-:]\d\d[-:]\d\d(\.\d+)?Z?)?",
     r"\b\d\d?:\d\d(:\d\d(\.\d+)?)?\b",
     r"\b((Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* +\d\d?\b(, \d{4})?",
-    r"\b1[7-9]\d{8}(\d{3}|\.\d+)?\b",
+    r"(\b|_)1[7-9]\d{8}(\d{3}|\.\d+)?(\b|_)",
     r"/tmp/(tmp[\w.]{6,}|[\w.-]*\d[\w.-]*)",
     r"(127\.0\.0\.1|localhost):\d{5}",
     r"\b\d+(\.\d+)? ?(ms|s|secs?|seconds)\b",
     r"(Chunk ID|PGID|PID): \w+",
+    r#""(chunk_id|wall_time_seconds)":"?[\w.-]+"#,
     r"\bcch=\w+",
 ];
 
@@ -121,4 +122,32 @@ fn difference(recorded: &Value, now: &Value) -> Option<String> {
         let [a, b] = [a, b].map(|side| excerpt(&side[start..], 100));
         Some(format!(": recorded {cut}{a}, now {cut}{b}"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_real_agents_vary_is_noise() {
+        let quiet = |text: &str| {
+            let mut value = text.into();
+            quieten(&mut value);
+            value
+        };
+        for (recorded, now) in [
+            ("run_shell_command_1798915672150_0", "run_shell_command_1798915673904_0"),
+            (
+                r#""chunk_id":"de8e9e","wall_time_seconds":6e-6"#,
+                r#""chunk_id":"8092f6","wall_time_seconds":0.1"#,
+            ),
+            (
+                "Chunk ID: de8e9e\nWall time: 0.01 seconds",
+                "Chunk ID: 8092f6\nWall time: 0.3 seconds",
+            ),
+        ] {
+            assert_eq!(quiet(recorded), quiet(now));
+        }
+        assert_ne!(quiet(r#""exit_code":0"#), quiet(r#""exit_code":1"#));
+    }
 }

@@ -130,7 +130,9 @@ impl Exchange {
                 other => return other,
             };
             // An error that comes after the agent has gone changed nothing for it.
-            self.check_wanted()?;
+            if !self.is_wanted() {
+                return Err(Halt::Abandoned);
+            }
             tries += 1;
             let suspect = matches!(trouble.kind, Kind::Failing | Kind::Denied);
             errors_in_a_row = if suspect { errors_in_a_row + 1 } else { 0 };
@@ -172,7 +174,9 @@ impl Exchange {
     }
 
     async fn try_once(&mut self, target: &Target<'_>, holds: Vec<Hold>) -> Result<Outcome, Halt> {
-        self.check_wanted()?;
+        if !self.is_wanted() {
+            return Err(Halt::Abandoned);
+        }
         let ask = &self.request.ask;
         let mut received = Received::new(ask);
         let outlet = Outlet { caller: &mut self.caller, hide_usage: self.request.added_usage };
@@ -287,13 +291,9 @@ impl Exchange {
         slept
     }
 
-    fn check_wanted(&self) -> Result<(), Halt> {
+    fn is_wanted(&self) -> bool {
         let is_awaited = self.caller.as_ref().is_some_and(|caller| !caller.is_closed());
-        if is_awaited && *self.stage.borrow() == Stage::Open {
-            Ok(())
-        } else {
-            Err(Halt::Abandoned)
-        }
+        is_awaited && *self.stage.borrow() == Stage::Open
     }
 
     async fn unless_abandoned<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Halt> {
