@@ -30,6 +30,13 @@ impl Output {
         self.tail.extend(rest);
     }
 
+    /// As if all that `other` was given had been pushed here. Its cap must be no smaller.
+    pub fn append(&mut self, other: &Self) {
+        let kept = other.kept();
+        self.push(&kept);
+        self.size += other.size - kept.len() as u64;
+    }
+
     /// How much was printed, kept or not.
     pub fn size(&self) -> u64 {
         self.size

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Agent, Digest, Error, Model, Range, Timestamp};
+use crate::{Agent, Blobs, Context, Digest, Error, Model, Range, Result, Task, Timestamp};
 
 /// A locked plan: every input is named by its content.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -14,13 +14,25 @@ pub struct Run {
     pub version: String,
     pub tasks: Vec<LockedTask>,
     pub agents: Vec<Agent>,
-    pub attempts: u32,
+    /// The plan's size as first made, then after each time that it was extended.
+    pub waves: Vec<Wave>,
+    /// Fixes the order in which tasks are taken.
+    pub seed: u64,
     pub settings: Settings,
+}
+
+/// So many attempts at each of the run's first `tasks` tasks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wave {
+    pub tasks: usize,
+    pub attempts: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LockedTask {
     pub name: String,
+    /// Tasks that share one, such as a template's instances, are not independent.
+    pub cluster: Option<String>,
     /// The blob that holds the whole [`Task`](crate::Task) as JSON.
     pub record: Digest,
     /// [`Task::digest`](crate::Task::digest).
@@ -28,6 +40,15 @@ pub struct LockedTask {
     pub judge: Digest,
     /// Absent when the image could not be built.
     pub image: Option<Digest>,
+    /// A separate judge's image.
+    pub judge_image: Option<Digest>,
+}
+
+impl LockedTask {
+    /// The task as it was when the run was locked or last regraded.
+    pub fn load(&self, blobs: &dyn Blobs) -> Result<Task> {
+        serde_json::from_slice(&blobs.get(self.record)?).context("cannot read a stored task")
+    }
 }
 
 /// The choices, beyond tasks and agents, that can change a result.
@@ -40,6 +61,13 @@ pub struct Settings {
     pub score_range: Option<Range>,
     /// Grades rubrics that name no model, and reads claims of success.
     pub judge_model: Option<Model>,
+    pub base_url: Option<String>,
+    /// For each trial, over all its tries.
+    pub max_tokens: Option<u64>,
+    pub max_cost_usd: Option<f64>,
+    pub max_calls: Option<u64>,
+    /// For the whole run.
+    pub budget_usd: Option<f64>,
 }
 
 /// One planned trial. `task` and `agent` index the run's lists.
@@ -52,15 +80,41 @@ pub struct Slot {
 }
 
 impl Run {
-    /// Agents take turns task by task, so that a run stopped early still compares them.
-    pub fn slots(&self) -> impl Iterator<Item = Slot> + use<> {
-        let (tasks, agents) = (self.tasks.len(), self.agents.len());
-        (0..tasks * agents * self.attempts as usize).map(move |index| Slot {
-            number: index as u32 + 1,
-            task: index / agents % tasks,
-            agent: index % agents,
-            attempt: (index / (agents * tasks)) as u32 + 1,
+    pub fn attempts(&self) -> u32 {
+        self.waves.last().map_or(0, |wave| wave.attempts)
+    }
+
+    /// Every planned trial, by number. Extending the plan renumbers none.
+    pub fn slots(&self) -> Vec<Slot> {
+        let (mut slots, mut before) = (Vec::new(), Wave { tasks: 0, attempts: 0 });
+        for wave in &self.waves {
+            for task in 0..wave.tasks {
+                let first = if task < before.tasks { before.attempts + 1 } else { 1 };
+                for attempt in first..=wave.attempts {
+                    for agent in 0..self.agents.len() {
+                        slots.push(Slot { number: slots.len() as u32 + 1, task, agent, attempt });
+                    }
+                }
+            }
+            before = *wave;
+        }
+        slots
+    }
+
+    /// How many trials are planned.
+    pub fn size(&self) -> usize {
+        self.waves.last().map_or(0, |it| it.tasks * it.attempts as usize * self.agents.len())
+    }
+
+    pub fn slot(&self, number: u32) -> Result<Slot> {
+        self.slots().into_iter().find(|slot| slot.number == number).ok_or_else(|| {
+            Error::new(format!("run `{}` has no trial {number}", self.id))
+                .hint(format!("its trials are numbered 1 to {}", self.size()))
         })
+    }
+
+    pub fn trial_id(&self, slot: Slot) -> TrialId {
+        TrialId { run: self.id.clone(), number: slot.number }
     }
 }
 

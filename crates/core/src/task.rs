@@ -8,6 +8,14 @@ use crate::{Digest, Judge, Recipe};
 /// variable; it stays in that form here, so that no secret is stored.
 pub type Env = BTreeMap<String, String>;
 
+/// The name and the default, if `value` asks for a host variable.
+pub fn asked_variable(value: &str) -> Option<(&str, Option<&str>)> {
+    let inside = value.strip_prefix("${")?.strip_suffix('}')?;
+    let (name, default) = inside.split_once(":-").map_or((inside, None), |it| (it.0, Some(it.1)));
+    let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    (is_name && !name.is_empty()).then_some((name, default))
+}
+
 /// A task, whatever format it was read from. Its files are blobs, so it cannot change once read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Task {
@@ -41,6 +49,7 @@ impl Task {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
     pub image: Recipe,
+    pub build_timeout_sec: f64,
     /// Absolute. The image's own when absent.
     pub workdir: Option<String>,
     pub env: Env,

@@ -14,12 +14,19 @@ pub struct Trial {
     pub ended: Option<Ended>,
     pub exit_code: Option<i32>,
     pub usage: Usage,
+    /// The recording of its model calls.
+    pub calls: Option<Digest>,
+    /// Calls that the gateway would not pass on, and anything else worth knowing of the try.
+    pub notes: Vec<String>,
+    /// In a replay, where the calls first differed from the recording.
+    pub diverged: Option<String>,
     pub log: Option<Log>,
     pub last_message: Option<String>,
     /// Absent when there was no last message.
     pub claim: Option<Claim>,
     /// The model that read the claim, if rules did not.
     pub claim_model: Option<String>,
+    /// Present once the agent's part is done, so that only the judge may need to run again.
     pub diff: Option<Diff>,
     /// How many processes the agent left running for the judge.
     pub survivors: usize,
@@ -32,6 +39,8 @@ pub struct Trial {
 pub struct Timing {
     pub start_ms: f64,
     pub agent_ms: f64,
+    /// The part of `agent_ms` that went on rate limits, which the agent's clock does not count.
+    pub waited_ms: f64,
     pub capture_ms: f64,
     pub judge_ms: f64,
 }
@@ -92,6 +101,14 @@ impl AddAssign for Usage {
     }
 }
 
+impl std::iter::Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut total = Self::default();
+        parts.for_each(|part| total += part);
+        total
+    }
+}
+
 /// The files that an agent changed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Diff {
@@ -107,6 +124,7 @@ pub struct Diff {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
     /// Absolute, in the sandbox.
+    #[serde(with = "crate::raw_path")]
     pub path: PathBuf,
     pub kind: ChangeKind,
 }
@@ -122,10 +140,15 @@ pub enum ChangeKind {
         fresh: bool,
     },
     Link {
+        #[serde(with = "crate::raw_path")]
         target: PathBuf,
+        /// Followed by the judge, it can lead to what the agent may not see.
+        reaches_judge: bool,
     },
     /// A FIFO or a socket.
     Special,
+    /// A folder whose contents could not be listed.
+    Unread,
     Deleted,
 }
 

@@ -106,10 +106,10 @@ pub fn settings(table: &Value) -> Environment {
     if os.choice(&[("linux", false), ("windows", true)]) == Some(true) {
         os.refuse("Windows tasks are", "port the task to Linux");
     }
-    table.get("build_timeout_sec").seconds();
     let workdir = table.get("workdir");
     Environment {
         image: Recipe::named(""),
+        build_timeout_sec: table.get("build_timeout_sec").seconds().unwrap_or(600.0),
         workdir: workdir.string().and_then(|path| {
             workdir.expect(path.starts_with('/').then(|| path.into()), "absolute", "\"/app\"")
         }),

@@ -42,7 +42,8 @@ impl Part {
     fn leaves_out(self, name: &OsStr) -> bool {
         let name = name.to_string_lossy();
         let holds_keys = name == ".env" || name.starts_with(".env.");
-        NEVER_PACKED.contains(&&*name) || (self == Self::Agent && holds_keys)
+        let is_workspace = self == Self::Environment && name == ".git";
+        (NEVER_PACKED.contains(&&*name) && !is_workspace) || (self == Self::Agent && holds_keys)
     }
 }
 
@@ -129,14 +130,9 @@ impl<'a> Contents<'a> {
                 walk.ignored.iter().filter(|it| it.ignores(&path, kind == Kind::Folder));
             let first_ignoring = ignoring.next();
             if self.part.leaves_out(&child) {
-                if child == ".git" && self.part == Part::Environment && first_ignoring.is_none() {
-                    self.report
-                        .warn(self.folder.error(path, "this is left out of the image").hint(
-                        "if the task needs the history, ship a `git bundle` and clone it in the \
-                         Dockerfile; otherwise list it in .dockerignore",
-                    ));
-                }
-            } else if let Some(first) = first_ignoring {
+                continue;
+            }
+            if let Some(first) = first_ignoring {
                 let searched = ignoring.chain([first]).all(|it| it.searches_ignored_folders);
                 if kind == Kind::Folder && searched {
                     let before = self.entries.len();
@@ -192,6 +188,7 @@ impl<'a> Contents<'a> {
             .any(|part| real.starts_with(part.path()) || real.as_os_str().is_empty());
         if (self.part == Part::Environment && private)
             || real.iter().any(|it| self.part.leaves_out(it))
+            || real.starts_with(".git")
         {
             let message = format!("this link would show the agent ./{}", real.display());
             let error = self.folder.error(self.in_task(name), message);
@@ -269,7 +266,9 @@ impl<'a> Contents<'a> {
             crlf.first_data.get_or_insert_with(|| real.into());
         }
         let content = Box::new(io::Cursor::new(bytes).chain(content));
-        Ok(Opened { content, size, executable: executable || is_script })
+        // In the environment, a script's missing execute bit may be what the task is about.
+        let lost_its_bit = is_script && (has_crlf || self.part != Part::Environment);
+        Ok(Opened { content, size, executable: executable || lost_its_bit })
     }
 
     fn is_entry_point(&self, name: &Path) -> bool {

@@ -81,9 +81,8 @@ impl Egress {
             .collect()
     }
 
-    /// Cuts every connection, and lists the hosts that were asked for.
-    pub fn close(self) -> Vec<Contact> {
-        drop(self.listening);
+    /// The hosts that have been asked for. Dropping the proxy cuts every connection.
+    pub fn contacts(&self) -> Vec<Contact> {
         lock(&self.proxy.contacts).iter().cloned().collect()
     }
 }

@@ -1,1 +1,80 @@
-//! The ledger and its blobs.
+//! The ledger of runs, tries and verdicts, and the blobs that they name. Nothing is overwritten.
+//!
+//! ```text
+//! STORE/ledger.sqlite   records, and small blobs
+//! STORE/blobs/DIGEST    large blobs, compressed with zstd
+//! STORE/locks/          one file for each run that is being written
+//! ```
+
+mod blobs;
+mod lease;
+mod ledger;
+mod schema;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rusqlite::Connection;
+use trialrun_core::{Context, Error, Result};
+
+pub use lease::Lease;
+pub use ledger::RunEntry;
+
+const LEDGER: &str = "ledger.sqlite";
+
+pub struct Store {
+    folder: PathBuf,
+    /// Apart from the writer, so that no trial waits for a commit.
+    reader: Mutex<Connection>,
+    writer: Mutex<Connection>,
+    unsaved: Mutex<blobs::Unsaved>,
+}
+
+impl Store {
+    /// Opens the store, making it if need be.
+    pub fn create(folder: &Path) -> Result<Self> {
+        if !folder.join(LEDGER).exists() {
+            let make = || {
+                ["blobs", "locks"].iter().try_for_each(|it| fs::create_dir_all(folder.join(it)))?;
+                // The store holds every task's tests, and may grow large.
+                let ignore = folder.join(".gitignore");
+                let is_ours = fs::read_dir(folder)?.count() == 2;
+                if is_ours { fs::write(ignore, "*\n") } else { Ok(()) }
+            };
+            make().context(format_args!("cannot make the store {}", folder.display()))?;
+        }
+        let connect = || {
+            schema::connect(&folder.join(LEDGER)).map_err(|error| {
+                error.during(format_args!("cannot open the store {}", folder.display()))
+            })
+        };
+        let (writer, reader) = (connect()?.into(), connect()?.into());
+        Ok(Self { folder: folder.to_owned(), reader, writer, unsaved: Mutex::default() })
+    }
+
+    /// Opens a store that must already exist.
+    pub fn open(folder: &Path) -> Result<Self> {
+        if Self::exists(folder) {
+            return Self::create(folder);
+        }
+        Err(Error::new(format!("there is no store at {}", folder.display()))
+            .hint("`trialrun run` makes one; --store names another"))
+    }
+
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(LEDGER).exists()
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+}
+
+/// A panic under one of these locks leaves nothing half done: SQLite rolls back.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+const READ: &str = "cannot read the ledger";
+const WRITE: &str = "cannot write to the ledger";

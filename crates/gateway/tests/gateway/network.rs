@@ -66,7 +66,7 @@ fn the_host_itself_is_refused_under_any_spelling() {
     }
     assert_eq!(answer(send(&url, "GET / HTTP/1.0\r\n\r\n")).0, 400);
     assert!(server.accept().is_err());
-    let contacts = egress.close();
+    let contacts = egress.contacts();
     assert!(contacts.len() == hosts.len() && contacts.iter().all(|one| one.refused.is_some()));
 }
 
@@ -84,7 +84,7 @@ fn egress_goes_through_the_hosts_proxy() {
         assert!(head.starts_with(start) && head.contains("proxy-authorization: basic"), "{head}");
     }
     let contact = |port| Contact { host: "203.0.113.7".into(), port, refused: None };
-    assert_eq!(egress.close(), [contact(80), contact(443)]);
+    assert_eq!(egress.contacts(), [contact(80), contact(443)]);
 }
 
 #[test]

@@ -1,0 +1,93 @@
+//! The one event stream: workers emit, the ledger commits in groups, and then the observer hears.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant};
+
+use trialrun_core::{Event, Result};
+
+use crate::Engine;
+
+/// How long an event waits for others to share its commit.
+const GATHERING: Duration = Duration::from_millis(50);
+
+/// Hears each group of events once it is safely stored.
+pub type Observer<'a> = &'a mut dyn FnMut(&[Event]);
+
+pub struct Emitter<'a> {
+    sender: Sender<Event>,
+    halted: &'a AtomicBool,
+}
+
+impl Emitter<'_> {
+    pub fn emit(&self, event: Event) {
+        self.sender.send(event).expect("the dispatcher outlives every emitter");
+    }
+
+    /// No more trials are started. Only the first reason is told.
+    pub fn halt(&self, why: trialrun_core::Warning) {
+        if !self.halted.swap(true, Ordering::Relaxed) {
+            self.emit(Event::Halted(why));
+        }
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.halted.load(Ordering::Relaxed)
+    }
+}
+
+impl Engine {
+    /// Runs `work` while its events are recorded under `run`, or not at all if that is absent.
+    pub(crate) fn stream<T: Send>(
+        &self,
+        run: Option<&str>,
+        observer: Observer,
+        work: impl FnOnce(&Emitter) -> Result<T> + Send,
+    ) -> Result<T> {
+        let (halted, (sender, receiver)) = (AtomicBool::new(false), mpsc::channel());
+        let emitter = Emitter { sender, halted: &halted };
+        std::thread::scope(|scope| {
+            let worker = scope.spawn(move || work(&emitter));
+            // Events that could not be stored stay here, in case room is found before the end.
+            let (mut group, mut stored) = (Vec::new(), Ok(()));
+            while let Ok(first) = receiver.recv() {
+                group.push(first);
+                let until = Instant::now() + GATHERING;
+                let next =
+                    || receiver.recv_timeout(until.checked_duration_since(Instant::now())?).ok();
+                group.extend(std::iter::from_fn(next));
+                stored = run.map_or(Ok(()), |run| self.store.record(run, &group));
+                match &stored {
+                    Ok(()) => observer(&std::mem::take(&mut group)),
+                    Err(_) => halted.store(true, Ordering::Relaxed),
+                }
+            }
+            let worked = worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            stored
+                .map_err(|error| {
+                    error.hint("check that the disk has room; the trials stored so far are safe")
+                })
+                .and(worked)
+        })
+    }
+}
+
+/// Calls `work` on each item, from so many threads, until it says to stop.
+pub fn in_parallel<T: Send>(
+    items: impl Iterator<Item = T> + Send,
+    threads: usize,
+    work: impl Fn(T) -> bool + Sync,
+) {
+    let items = std::sync::Mutex::new(items);
+    let next = || items.lock().ok()?.next();
+    let drain = || while next().is_some_and(&work) {};
+    std::thread::scope(|scope| {
+        // If the system has no more threads to give, those that it gave do all the work.
+        (1..threads).all(|_| std::thread::Builder::new().spawn_scoped(scope, drain).is_ok());
+        drain();
+    });
+}
+
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}

@@ -1,0 +1,299 @@
+//! The one life of a trial: start, act, close, capture, judge, commit.
+
+use std::time::Instant;
+
+use trialrun_core::{
+    Cause, Diff, Ended, Error, Event, Fault, Result, Slot, Status, Timestamp, Trial, Usage, Verdict,
+};
+use trialrun_gateway::{Budget, Call, Exceeded, Metered, Terms};
+use trialrun_judge::{Case, Court, Scene};
+use trialrun_sandbox::Captured;
+
+use crate::claim;
+use crate::court::Venue;
+use crate::plan::Plan;
+use crate::stream::Emitter;
+
+/// The most of an agent's files that is kept, unless the task's `storage_mb` is more.
+const MAX_DIFF_MB: u64 = 4096;
+const MAX_MESSAGE_CHARS: usize = 8000;
+
+pub struct Job {
+    pub slot: Slot,
+    pub work: Work,
+}
+
+pub enum Work {
+    /// `spent` is by earlier tries. With `replay`, the model's answers come from there.
+    Attempt { spent: Usage, replay: Option<Vec<Call>> },
+    /// Judges a stored try again. `standing` stays if only the try's processes could show more.
+    Grade { trial: Box<Trial>, standing: Box<Verdict> },
+}
+
+/// Why an agent's turn gave nothing to judge.
+enum Stop {
+    Fault(Fault),
+    /// Through no one's failure; the trial is still to be run.
+    Postponed(&'static str),
+}
+
+impl<T: Into<Fault>> From<T> for Stop {
+    fn from(fault: T) -> Self {
+        Self::Fault(fault.into())
+    }
+}
+
+pub struct Driver<'a> {
+    pub plan: &'a Plan<'a>,
+    pub emitter: &'a Emitter<'a>,
+    pub slot: Slot,
+    pub max_retries: u32,
+}
+
+impl Driver<'_> {
+    /// Emits every try, and gives the verdict that counts.
+    pub fn drive(&self, work: Work) -> Verdict {
+        self.emitter.emit(Event::Started(self.slot));
+        match work {
+            Work::Attempt { spent, replay } => self.attempt(spent, replay),
+            Work::Grade { trial, standing } => self.grade_stored(&trial, *standing),
+        }
+    }
+
+    fn venue(&self) -> Venue<'_> {
+        Venue::new(
+            self.plan,
+            &self.plan.tasks[self.slot.task],
+            &self.plan.run.agents[self.slot.agent],
+        )
+    }
+
+    fn attempt(&self, mut spent: Usage, replay: Option<Vec<Call>>) -> Verdict {
+        let mut retries = self.max_retries;
+        loop {
+            let (mut venue, mut trial) =
+                (self.venue(), Trial { started: Timestamp::now(), ..Trial::default() });
+            let verdict = match self.act(&venue, &mut trial, spent, replay.clone()) {
+                Ok((scene, captured)) => {
+                    venue.diff = trial.diff.as_ref().map(|diff| diff.blob);
+                    return self.judge(&venue, scene, &captured, Some(trial), &|verdict| verdict);
+                }
+                _ if self.plan.engine.is_cancelled() => postponed("interrupted"),
+                Err(Stop::Postponed(why)) => postponed(why),
+                Err(Stop::Fault(fault)) => fault.into(),
+            };
+            spent += trial.usage;
+            trial.hosts = venue.contacts();
+            let last = !self.will_retry(&verdict, &mut retries);
+            self.commit(Some(trial), &verdict, last);
+            if last {
+                return verdict;
+            }
+        }
+    }
+
+    fn act(
+        &self,
+        venue: &Venue,
+        trial: &mut Trial,
+        spent: Usage,
+        replay: Option<Vec<Call>>,
+    ) -> Result<(Scene, Captured), Stop> {
+        let (plan, task, mut lap) = (self.plan, &venue.ready.task, stopwatch());
+        // No agent is paid for when its judge could not run.
+        venue
+            .ready
+            .judge_image
+            .iter()
+            .try_for_each(|image| image.as_ref().map(drop).map_err(Clone::clone))?;
+        let mut scene = venue.scene_for(venue.agent, None, &[])?;
+        trial.isolation = scene.sandbox.isolation();
+        let settings = &plan.run.settings;
+        let budget = Budget {
+            max_tokens: settings.max_tokens,
+            max_cost_usd: settings.max_cost_usd,
+            max_calls: settings.max_calls,
+        };
+        let terms = venue.agent.model.as_ref().map(|model| Terms {
+            budget,
+            spent,
+            replay,
+            ..venue.terms(model)
+        });
+        let session = terms.map(|terms| plan.gateway.session(terms)).transpose()?;
+        let assignment = venue.assign(venue.agent, &mut scene, session.as_ref())?;
+        trial.timing.start_ms = lap();
+
+        let acted = trialrun_agents::act(venue.agent, &mut *scene.sandbox, &assignment);
+        let is_cut_short = !assignment.go_on()
+            || !matches!(acted.as_ref().map(|it| it.ended), Ok(Ended::Finished | Ended::Crashed));
+        let killed = if is_cut_short && !task.services { scene.sandbox.kill_all() } else { Ok(()) };
+        trial.timing.agent_ms = lap();
+        let metered = session.map(trialrun_gateway::Session::close).unwrap_or_default();
+        note_calls(trial, &metered);
+        let acted = acted?;
+        trial.log = Some(acted.output.store(&*plan.blobs)?);
+        killed?;
+        match (metered.failure, metered.over_budget) {
+            _ if plan.engine.is_cancelled() => return Err(Stop::Postponed("interrupted")),
+            (Some(error), _) => return Err(Cause::Provider.fault(error).into()),
+            (_, Some(Exceeded::Run)) => {
+                return Err(Stop::Postponed("the run's budget was spent before it ended"));
+            }
+            _ => {}
+        }
+        let out_of_memory = scene.sandbox.ran_out_of_memory();
+        trial.notes.extend(
+            out_of_memory.then(|| "a process was killed at the task's memory limit".into()),
+        );
+        trial.ended = Some(match acted.ended {
+            _ if metered.over_budget.is_some() => Ended::Budget,
+            Ended::Crashed if out_of_memory => Ended::Limit,
+            ended => ended,
+        });
+        trial.exit_code = acted.exit_code;
+        trial.last_message = metered
+            .last_message
+            .or(acted.last_message)
+            .map(|it| it.chars().take(MAX_MESSAGE_CHARS).collect());
+
+        let max_mb = task.environment.limits.storage_mb.unwrap_or(0).max(MAX_DIFF_MB);
+        let mut captured = Captured::default();
+        let (blob, secret) = plan.blobs.write_noting(&mut |out| {
+            scene.sandbox.capture(out, max_mb.saturating_mul(1 << 20)).map(|it| captured = it)
+        })?;
+        captured.incomplete = captured
+            .incomplete
+            .or(secret.map(|name| format!("the value of `{name}` is blotted out of it")));
+        trial.survivors = captured.survivors;
+        trial.diff = Some(Diff {
+            blob,
+            entries: captured.changes.len(),
+            bytes: captured.bytes,
+            incomplete: captured.incomplete.clone(),
+        });
+        trial.timing.capture_ms = lap();
+        Ok((scene, captured))
+    }
+
+    /// A judge's fault reruns the judge, never the agent.
+    fn judge(
+        &self,
+        venue: &Venue,
+        mut scene: Scene,
+        captured: &Captured,
+        mut trial: Option<Trial>,
+        amend: &dyn Fn(Verdict) -> Verdict,
+    ) -> Verdict {
+        let (plan, mut retries, mut lap) = (self.plan, self.max_retries, stopwatch());
+        let diff = venue.diff.expect("only a captured trial is judged");
+        let case = Case {
+            task: &venue.ready.task,
+            settings: &plan.run.settings,
+            court: venue,
+            captured,
+            diff,
+        };
+        loop {
+            let mut verdict = case.judge(&mut scene);
+            // A script that could not reach its model may have written a zero.
+            let (mut usage, failure) = venue.settle();
+            if let Some(error) = failure {
+                verdict = Verdict {
+                    output: verdict.output,
+                    judge: verdict.judge,
+                    ..Cause::Provider.fault(error).into()
+                };
+            }
+            if verdict.status == Status::Fault
+                && (plan.engine.is_cancelled() || plan.gateway.budget_spent())
+            {
+                verdict = postponed("stopped before it was judged");
+            }
+            if let Some(trial) = &mut trial {
+                (trial.timing.judge_ms, trial.hosts) = (lap(), venue.contacts());
+                claim::read(venue, trial);
+                usage += venue.settle().0;
+            }
+            let last = !self.will_retry(&verdict, &mut retries);
+            let verdict = Verdict { usage, ..if last { amend(verdict) } else { verdict } };
+            self.commit(trial.take(), &verdict, last);
+            if last {
+                return verdict;
+            }
+            if captured.is_whole() {
+                scene = venue.restored(&[]).unwrap_or(scene);
+            }
+        }
+    }
+
+    fn grade_stored(&self, trial: &Trial, standing: Verdict) -> Verdict {
+        let mut venue = self.venue();
+        venue.diff = trial.diff.as_ref().map(|diff| diff.blob);
+        let restored = venue
+            .restored(&[])
+            .and_then(|mut scene| Ok((scene.sandbox.capture(&mut std::io::sink(), 0)?, scene)));
+        let amend = |verdict: Verdict| {
+            let may_need_processes = trial.survivors > 0
+                && standing.claimed.or(standing.score).is_none_or(|it| it == 0.0);
+            match verdict.score {
+                None if verdict.status == Status::Pending => standing.clone(),
+                Some(score) if score < 1.0 && may_need_processes => crate::regrade::left_standing(
+                    &standing,
+                    "it left processes running, which the judge may need",
+                ),
+                _ => verdict,
+            }
+        };
+        match restored {
+            Ok((listed, scene)) => {
+                self.judge(&venue, scene, &Captured { incomplete: None, ..listed }, None, &amend)
+            }
+            Err(fault) => {
+                let verdict = crate::regrade::left_standing(&standing, &fault.error.to_string());
+                self.commit(None, &verdict, true);
+                verdict
+            }
+        }
+    }
+
+    /// An image that is missing, or a value that is out of range, would only be so again.
+    fn will_retry(&self, verdict: &Verdict, retries: &mut u32) -> bool {
+        let may_pass = verdict.fault.as_ref().is_some_and(|it| it.cause != Cause::Image)
+            && verdict.metrics.is_empty();
+        let will = may_pass && *retries > 0 && !self.emitter.is_halted();
+        *retries -= u32::from(will);
+        will
+    }
+
+    fn commit(&self, trial: Option<Trial>, verdict: &Verdict, last: bool) {
+        let blobs = &self.plan.blobs;
+        let verdict = Box::new(blobs.blot(Verdict { at: Timestamp::now(), ..verdict.clone() }));
+        self.emitter.emit(Event::Judged {
+            slot: self.slot,
+            trial: trial.map(|it| Box::new(blobs.blot(it))),
+            verdict,
+            last,
+        });
+    }
+}
+
+fn note_calls(trial: &mut Trial, metered: &Metered) {
+    (trial.usage, trial.calls) = (metered.usage, metered.calls);
+    trial.timing.waited_ms = metered.waited.as_secs_f64() * 1000.0;
+    trial
+        .notes
+        .extend(metered.refused.iter().map(|it| format!("the gateway refused a call: {it}")));
+    trial.notes.extend(metered.unrecorded.iter().map(Error::to_string));
+    trial.diverged = metered.diverged.clone();
+}
+
+fn postponed(why: &str) -> Verdict {
+    Verdict { notes: vec![why.into()], ..Verdict::default() }
+}
+
+/// Each call gives the milliseconds since the one before.
+fn stopwatch() -> impl FnMut() -> f64 {
+    let mut mark = Instant::now();
+    move || std::mem::replace(&mut mark, Instant::now()).elapsed().as_micros() as f64 / 1000.0
+}

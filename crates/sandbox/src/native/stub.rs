@@ -1,0 +1,77 @@
+//! The layer above every image: the mount points and files that a sandbox needs.
+
+use std::io;
+use std::path::Path;
+
+use tar::EntryType;
+
+use crate::{TESTS, VERDICTS};
+
+const FOLDERS: [(&str, u32); 8] = [
+    ("/proc", 0o555),
+    ("/dev", 0o755),
+    ("/sys/devices/system/cpu", 0o555),
+    (TESTS, 0o755),
+    ("/logs", 0o777),
+    ("/logs/agent", 0o777),
+    ("/logs/artifacts", 0o777),
+    (VERDICTS, 0o777),
+];
+
+/// There is no name server: the egress proxy resolves names.
+const FILES: [(&str, &str); 3] = [
+    ("/etc/hosts", "127.0.0.1\tlocalhost sandbox\n::1\tlocalhost ip6-localhost ip6-loopback\n"),
+    ("/etc/hostname", "sandbox\n"),
+    ("/etc/resolv.conf", ""),
+];
+
+pub fn stub<'a>(mount_points: impl Iterator<Item = &'a str>) -> io::Result<Vec<u8>> {
+    let mut tar = Archive::default();
+    FOLDERS.iter().try_for_each(|(path, mode)| tar.folder(path, *mode))?;
+    FILES.iter().try_for_each(|(path, text)| tar.file(path, text.as_bytes()))?;
+    mount_points.into_iter().try_for_each(|path| tar.folder(path, 0o755))?;
+    tar.0.into_inner()
+}
+
+/// A tar archive in memory, with no times, in which root owns everything.
+pub struct Archive(pub tar::Builder<Vec<u8>>);
+
+impl Default for Archive {
+    fn default() -> Self {
+        Self(tar::Builder::new(Vec::new()))
+    }
+}
+
+impl Archive {
+    pub fn folder(&mut self, path: impl AsRef<Path>, mode: u32) -> io::Result<()> {
+        self.0.append_data(
+            &mut header(EntryType::Directory, mode, 0),
+            name(path.as_ref()),
+            io::empty(),
+        )
+    }
+
+    pub fn file(&mut self, path: impl AsRef<Path>, bytes: &[u8]) -> io::Result<()> {
+        self.0.append_data(
+            &mut header(EntryType::Regular, 0o644, bytes.len()),
+            name(path.as_ref()),
+            bytes,
+        )
+    }
+
+    pub fn link(&mut self, path: impl AsRef<Path>, target: &Path) -> io::Result<()> {
+        self.0.append_link(&mut header(EntryType::Symlink, 0o777, 0), name(path.as_ref()), target)
+    }
+}
+
+pub fn name(path: &Path) -> &Path {
+    path.strip_prefix("/").unwrap_or(path)
+}
+
+fn header(kind: EntryType, mode: u32, size: usize) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size as u64);
+    header
+}

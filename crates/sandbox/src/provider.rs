@@ -1,0 +1,298 @@
+//! What every way of isolating a trial must offer.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use trialrun_core::{
+    Blobs, Change, Digest, Env, Isolation, Limits, Output, Recipe, Result, raw_path,
+};
+
+pub trait Provider: Send + Sync {
+    /// Builds the recipe's steps on its base image, reusing those built before.
+    fn build(&self, recipe: &Recipe, site: &dyn Site) -> Result<Image>;
+
+    /// An image built earlier, if it is still here.
+    fn image(&self, digest: Digest) -> Result<Option<Image>>;
+
+    /// Variables that let programs in a sandbox trust what this machine trusts.
+    fn network_env(&self) -> Env;
+
+    fn start(&self, spec: &Spec, blobs: &dyn Blobs) -> Result<Box<dyn Sandbox>>;
+}
+
+/// What a build needs from its caller.
+pub trait Site {
+    fn blobs(&self) -> &dyn Blobs;
+
+    /// Serves the way out on `listener` until the second value is dropped, and gives the variables
+    /// that point to it.
+    fn connect(&self, listener: TcpListener) -> Result<(Env, Box<dyn Send>)>;
+
+    /// A step that is not in the cache begins.
+    fn announce(&self, step: &str);
+
+    fn go_on(&self) -> bool;
+}
+
+/// One running environment. Dropping it ends its processes and deletes its files.
+pub trait Sandbox: Send {
+    fn isolation(&self) -> Isolation;
+
+    /// A socket on the sandbox's own loopback address, to be served from outside.
+    fn listen(&mut self) -> Result<TcpListener>;
+
+    /// Waits for the command's own process only. It is killed once `go_on` says no.
+    fn run(&mut self, command: &Command, go_on: &mut dyn FnMut() -> bool) -> Result<Exit>;
+
+    /// Starts a command to talk to, on a terminal of that many rows and columns if given.
+    fn attach(&mut self, command: &Command, terminal: Option<(u16, u16)>) -> Result<Attached>;
+
+    /// Kills every process on the agent's side.
+    fn kill_all(&mut self) -> Result<()>;
+
+    /// Whether the kernel has killed a process for exceeding the memory limit.
+    fn ran_out_of_memory(&self) -> bool;
+
+    /// Lists what differs from the image, and writes up to `max_bytes` of it as a diff. From here
+    /// on, what surviving processes change is reported by [`Sandbox::close_judge`].
+    fn capture(&mut self, diff: &mut dyn Write, max_bytes: u64) -> Result<Captured>;
+
+    /// Writes the selected files as a tar archive. The inner error says why they could not be had.
+    fn export(&mut self, files: &Selection, tar: &mut dyn Write) -> Result<Result<(), String>>;
+
+    /// Lays a tar archive over the root folder, then makes `read_only` so for the judge.
+    fn import(&mut self, tar: &mut dyn Read, read_only: &[PathBuf]) -> Result<()>;
+
+    /// A regular file's bytes. The inner error says why there are none.
+    fn read(&mut self, path: &Path, max_bytes: u64) -> Result<Result<Vec<u8>, String>>;
+
+    /// For each path, where it leads in the image, if anything is there.
+    fn in_image(&mut self, paths: &[PathBuf]) -> Result<Vec<Option<Found>>>;
+
+    /// Puts these paths back as the image has them. The inner error says why that failed.
+    fn revert(&mut self, paths: &[PathBuf]) -> Result<Result<(), String>>;
+
+    /// Gives the judge's side a fresh tests folder and an empty verdict folder.
+    fn open_judge(&mut self, tests: &mut dyn Read, rules: &JudgeRules) -> Result<()>;
+
+    /// Kills what the judge left running, and collects what it did.
+    fn close_judge(&mut self) -> Result<Judged>;
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    /// Lowest first.
+    pub layers: Vec<Digest>,
+    /// The machine's own system folders lie under the layers.
+    pub on_host: bool,
+    pub env: Env,
+    pub workdir: String,
+    pub user: Option<String>,
+}
+
+impl Image {
+    pub fn digest(&self) -> Digest {
+        Digest::of_value(self)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Spec {
+    pub image: Image,
+    /// Made if the image lacks it.
+    pub workdir: String,
+    pub limits: Limits,
+    pub folders: Vec<Folder>,
+    /// A captured diff to start from.
+    pub restore: Option<Digest>,
+    /// Paths whose changes are left out of `restore`.
+    pub undo: Vec<PathBuf>,
+}
+
+impl Spec {
+    pub fn on(image: Image) -> Self {
+        let (workdir, limits) = (image.workdir.clone(), Limits::default());
+        Self { image, workdir, limits, folders: Vec::new(), restore: None, undo: Vec::new() }
+    }
+}
+
+/// Files that are not part of the image, and are left out of the diff.
+#[derive(Debug, Clone)]
+pub struct Folder {
+    pub at: String,
+    pub content: Content,
+}
+
+#[derive(Debug, Clone)]
+pub enum Content {
+    /// A tar blob, unpacked for this sandbox alone and writable.
+    Private(Digest),
+    /// A tar blob, unpacked once and read-only.
+    Shared(Digest),
+    /// The folder of the same path in another image's top layer, read-only.
+    Installed(Image),
+    /// One file, by name.
+    File(String, Vec<u8>),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Command {
+    pub argv: Vec<OsString>,
+    /// The whole environment, but for `HOME`, which defaults to the user's.
+    pub env: Vec<(OsString, OsString)>,
+    pub workdir: OsString,
+    /// `NAME`, `UID` or either with `:GROUP`. Root when absent.
+    pub user: Option<String>,
+    pub stdin: Vec<u8>,
+    pub side: Side,
+    /// When the command is killed, the process trees that it detached live on.
+    pub spare_detached: bool,
+}
+
+impl Command {
+    pub fn new<S: Into<OsString>>(argv: impl IntoIterator<Item = S>, env: &Env, dir: &str) -> Self {
+        Self {
+            argv: argv.into_iter().map(Into::into).collect(),
+            env: env.iter().map(|(name, value)| (name.into(), value.into())).collect(),
+            workdir: dir.into(),
+            ..Self::default()
+        }
+    }
+}
+
+/// The judge's side sees the agent's files, loopback and processes; the agent's side sees nothing
+/// of the judge.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Side {
+    #[default]
+    Agent,
+    Judge,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Exit {
+    /// 128 plus the signal, for a process that one ended.
+    pub code: i32,
+    /// Killed because `go_on` said no.
+    pub stopped: bool,
+    /// Why the program never began.
+    pub unstarted: Option<String>,
+    /// Standard output and error together.
+    pub output: Output,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Found {
+    #[serde(with = "raw_path")]
+    pub path: PathBuf,
+    pub is_folder: bool,
+}
+
+pub struct Attached {
+    pub input: File,
+    pub output: File,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Captured {
+    pub changes: Vec<Change>,
+    pub bytes: u64,
+    /// Why the diff lacks some of the changes.
+    pub incomplete: Option<String>,
+    /// How many processes are still running on the agent's side.
+    pub survivors: usize,
+}
+
+impl Captured {
+    /// Whether a sandbox restored from the diff has all that this one has.
+    pub fn is_whole(&self) -> bool {
+        self.survivors == 0 && self.incomplete.is_none()
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Selection {
+    /// Absolute globs. A folder stands for all that is in it.
+    pub include: Vec<String>,
+    /// Globs. One without a leading `/` matches at any depth.
+    pub exclude: Vec<String>,
+    pub max_bytes: u64,
+}
+
+impl Selection {
+    /// The deepest folders or files that hold everything included.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        let is_literal = |part: &&str| !part.contains(['*', '?', '[', '{']);
+        let root = |glob: &String| {
+            glob.split('/')
+                .take_while(is_literal)
+                .fold(PathBuf::from("/"), |at, part| at.join(part))
+        };
+        self.include.iter().map(|glob| root(glob).components().collect()).collect()
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct JudgeRules {
+    /// These writers are refused these paths.
+    pub deny: Vec<Writes>,
+    /// Variables that a command run through `untrusted` does not inherit.
+    pub private_env: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Judged {
+    /// The regular files in the verdict folder, by relative path; `None` for one too large to read.
+    pub files: Vec<(String, Option<Vec<u8>>)>,
+    /// What the judge's processes set out to change, the code that they ran included.
+    pub writes: Vec<Writes>,
+    /// What the agent's surviving processes changed since the capture, even if they undid it.
+    pub late: Vec<Change>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Writes {
+    pub writer: Writer,
+    pub changes: Vec<Change>,
+}
+
+/// A process, told by the programs that led to it, so that two gradings can be compared.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Writer {
+    /// From the judge's first program down to the writer's own.
+    pub lineage: Vec<Launch>,
+    /// It was orphaned, so the lineage lacks its beginning.
+    pub detached: bool,
+    /// It runs on the agent's side, through `untrusted`.
+    pub untrusted: bool,
+}
+
+impl Writer {
+    /// The same from one grading to the next, when temporary folders and names differ.
+    pub fn likeness(&self) -> Vec<String> {
+        let name = |path: &Path| match path.file_name() {
+            _ if path.starts_with(crate::TESTS) => path.to_string_lossy().into_owned(),
+            Some(name) if !path.starts_with("/tmp") => name.to_string_lossy().into_owned(),
+            _ => String::new(),
+        };
+        let launch =
+            |it: &Launch| format!("{} {}", name(&it.program), name(&it.script)).trim().to_owned();
+        let marks = [(self.untrusted, "untrusted"), (self.detached, "a background process")];
+        let marks = marks.into_iter().filter(|it| it.0).map(|it| it.1.to_owned());
+        marks.chain(self.lineage.iter().map(launch)).collect()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Launch {
+    #[serde(with = "raw_path")]
+    pub program: PathBuf,
+    pub interprets: bool,
+    /// An interpreter's first argument that is not an option, if it names a file; else empty.
+    #[serde(with = "raw_path")]
+    pub script: PathBuf,
+}

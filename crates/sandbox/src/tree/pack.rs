@@ -1,0 +1,245 @@
+//! Trees to tar archives, keeping what an overlay and its programs depend on: whiteouts, owners,
+//! extended attributes, hard links and holes.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{FileType, Mode, OFlags, SeekFrom};
+use tar::{EntryType, Header};
+use trialrun_core::{Change, ChangeKind, Context, Result};
+
+use super::{Entry, OPAQUE, open_folder};
+
+pub(super) const XATTR: &str = "SCHILY.xattr.";
+pub(super) const SPARSE_SIZE: &str = "GNU.sparse.size";
+pub(super) const SPARSE_MAP: &str = "GNU.sparse.map";
+pub(super) const MTIME: &str = "mtime";
+
+/// A file with more holes than this is stored with the rest of them filled.
+const MAX_EXTENTS: usize = 4096;
+
+type Extensions = Vec<(String, Vec<u8>)>;
+
+pub struct Packer<W: Write> {
+    builder: tar::Builder<W>,
+    first_names: HashMap<(u64, u64), PathBuf>,
+    max_bytes: u64,
+    keep_times: bool,
+    pub bytes: u64,
+    /// The first thing that was left out, and why.
+    pub incomplete: Option<String>,
+}
+
+impl<W: Write> Packer<W> {
+    pub fn new(out: W, max_bytes: u64, keep_times: bool) -> Self {
+        let (builder, first_names) = (tar::Builder::new(out), HashMap::new());
+        Self { builder, first_names, max_bytes, keep_times, bytes: 0, incomplete: None }
+    }
+
+    pub fn leave_out(&mut self, path: &Path, why: impl std::fmt::Display) {
+        self.incomplete.get_or_insert_with(|| format!("{} is left out: {why}", path.display()));
+    }
+
+    /// Fails only if the archive cannot be written.
+    pub fn add(&mut self, entry: &Entry) -> io::Result<()> {
+        let name = entry.path.strip_prefix("/").unwrap_or(entry.path);
+        let mut header = Header::new_gnu();
+        header.set_mode(entry.stat.st_mode & 0o7777);
+        header.set_uid(entry.stat.st_uid.into());
+        header.set_gid(entry.stat.st_gid.into());
+        header.set_size(0);
+        header.set_mtime(if self.keep_times { entry.stat.st_mtime.max(0) as u64 } else { 0 });
+        let kind = match entry.kind() {
+            FileType::RegularFile => return self.add_file(entry, name, header),
+            FileType::Symlink => {
+                let Ok(target) = entry.link_target() else { return Ok(()) };
+                header.set_entry_type(EntryType::Symlink);
+                return self.append_link(header, name, &target);
+            }
+            FileType::Directory => {
+                if let Ok(folder) = open_folder(entry.parent, entry.name) {
+                    self.extend(attributes(folder))?;
+                }
+                EntryType::Directory
+            }
+            FileType::Fifo => EntryType::Fifo,
+            _ if entry.is_whiteout() => {
+                header.set_device_major(0)?;
+                header.set_device_minor(0)?;
+                EntryType::Char
+            }
+            // A socket means nothing without its process.
+            _ => return Ok(()),
+        };
+        header.set_entry_type(kind);
+        self.builder.append_data(&mut header, name, io::empty())
+    }
+
+    fn add_file(&mut self, entry: &Entry, name: &Path, mut header: Header) -> io::Result<()> {
+        let identity = (entry.stat.st_dev, entry.stat.st_ino);
+        if let Some(first) = self.first_names.get(&identity).cloned() {
+            header.set_entry_type(EntryType::Link);
+            return self.append_link(header, name, &first);
+        }
+        let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = match rustix::fs::openat(entry.parent, entry.name, flags, Mode::empty()) {
+            Ok(file) => File::from(file),
+            Err(rustix::io::Errno::NOENT) => return Ok(()),
+            Err(error) => {
+                self.leave_out(entry.path, error);
+                return Ok(());
+            }
+        };
+        let size = entry.stat.st_size as u64;
+        let has_holes = (entry.stat.st_blocks as u64) * 512 < size;
+        let extents = if has_holes { extents(&file, size) } else { vec![(0, size)] };
+        let stored: u64 = extents.iter().map(|(_, length)| length).sum();
+        if stored > self.max_bytes - self.bytes {
+            let limit = self.max_bytes >> 20;
+            self.leave_out(entry.path, format_args!("with it the files exceed {limit} MB"));
+            return Ok(());
+        }
+        self.bytes += stored;
+        let mut extensions = attributes(&file);
+        if self.keep_times {
+            // `make` and its kind compare times more finely than a tar header holds them.
+            let time = format!("{}.{:09}", entry.stat.st_mtime, entry.stat.st_mtime_nsec);
+            extensions.push((MTIME.into(), time.into()));
+        }
+        if has_holes {
+            let map: Vec<_> = extents.iter().map(|(at, length)| format!("{at},{length}")).collect();
+            extensions.push((SPARSE_SIZE.into(), size.to_string().into()));
+            extensions.push(("GNU.sparse.numblocks".into(), map.len().to_string().into()));
+            extensions.push((SPARSE_MAP.into(), map.join(",").into()));
+        }
+        self.extend(extensions)?;
+        if entry.stat.st_nlink > 1 {
+            self.first_names.insert(identity, name.to_owned());
+        }
+        header.set_entry_type(EntryType::Regular);
+        header.set_size(stored);
+        let data = Extents { file, ahead: extents.into_iter().rev().collect() };
+        self.builder.append_data(&mut header, name, data)
+    }
+
+    /// The target goes in an extension, which keeps it byte for byte.
+    fn append_link(&mut self, mut header: Header, name: &Path, target: &Path) -> io::Result<()> {
+        let target = target.as_os_str().as_encoded_bytes();
+        if header.set_link_name_literal(target).is_err() {
+            let mut long = Header::new_gnu();
+            long.set_entry_type(EntryType::GNULongLink);
+            long.set_size(target.len() as u64 + 1);
+            self.builder.append_data(&mut long, "@LongLink", target.chain(&[0][..]))?;
+        }
+        self.builder.append_data(&mut header, name, io::empty())
+    }
+
+    fn extend(&mut self, extensions: Extensions) -> io::Result<()> {
+        self.builder.append_pax_extensions(extensions.iter().map(|(key, value)| (&**key, &**value)))
+    }
+
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.builder.finish()
+    }
+}
+
+pub fn is_opaque(folder: impl AsFd) -> bool {
+    let mut value = [0];
+    rustix::fs::fgetxattr(folder, OPAQUE, &mut value[..]).is_ok() && value == *b"y"
+}
+
+/// Values are percent-escaped where they hold a line break, which tar readers take for an end.
+fn attributes(file: impl AsFd) -> Extensions {
+    let mut names = [0; 4096];
+    let length = rustix::fs::flistxattr(&file, &mut names[..]).unwrap_or(0);
+    let is_kept = |name: &&str| match name.strip_prefix("user.") {
+        Some(rest) => {
+            (*name == OPAQUE || !rest.starts_with("overlay.")) && !rest.contains(['=', '\n'])
+        }
+        None => *name == "security.capability" || name.starts_with("system.posix_acl_"),
+    };
+    let names = names[..length].split(|byte| *byte == 0).filter_map(|it| str::from_utf8(it).ok());
+    let read = |name: &str| {
+        let mut value = vec![0; 1 << 16];
+        let length = rustix::fs::fgetxattr(&file, name, &mut value[..]).ok()?;
+        let escaped = percent_encoding::percent_encode(&value[..length], ESCAPED).to_string();
+        Some(match value[..length].contains(&b'\n') {
+            true => (format!("{ESCAPED_XATTR}{name}"), escaped.into_bytes()),
+            false => (format!("{XATTR}{name}"), value[..length].to_vec()),
+        })
+    };
+    names.filter(is_kept).filter_map(read).collect()
+}
+
+pub(super) const ESCAPED_XATTR: &str = "TRIALRUN.xattr.";
+const ESCAPED: &percent_encoding::AsciiSet = percent_encoding::NON_ALPHANUMERIC;
+
+/// The parts of a file that hold data, as offsets and lengths. The last one ends at `size`.
+fn extents(file: &File, size: u64) -> Vec<(u64, u64)> {
+    let (mut extents, mut at) = (Vec::new(), 0);
+    while let Some(start) = rustix::fs::seek(file, SeekFrom::Data(at)).ok().filter(|it| *it < size)
+    {
+        at = match rustix::fs::seek(file, SeekFrom::Hole(start)) {
+            Ok(hole) if extents.len() < MAX_EXTENTS => hole.clamp(start + 1, size),
+            _ => size,
+        };
+        extents.push((start, at - start));
+    }
+    extents.push((size, 0));
+    extents
+}
+
+/// Gives exactly the bytes promised, whatever happens to the file meanwhile.
+struct Extents {
+    file: File,
+    ahead: Vec<(u64, u64)>,
+}
+
+impl Read for Extents {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.ahead.pop_if(|(_, left)| *left == 0).is_some() {}
+        let Some((at, left)) = self.ahead.last_mut() else { return Ok(0) };
+        let wanted = buffer.len().min(usize::try_from(*left).unwrap_or(usize::MAX));
+        let mut count = self.file.read_at(&mut buffer[..wanted], *at).unwrap_or(0);
+        if count == 0 {
+            buffer[..wanted].fill(0);
+            count = wanted;
+        }
+        *at += count as u64;
+        *left -= count as u64;
+        Ok(count)
+    }
+}
+
+/// The changes that a captured diff holds.
+pub fn list_changes(diff: impl Read) -> Result<Vec<Change>> {
+    let read = |entry: io::Result<tar::Entry<_>>| {
+        let mut entry = entry?;
+        let (mut size, mut fresh) = (entry.size(), false);
+        for extension in entry.pax_extensions()?.into_iter().flatten().flatten() {
+            let key = extension.key().unwrap_or_default();
+            fresh |= key.strip_prefix(XATTR) == Some(OPAQUE);
+            if key == SPARSE_SIZE {
+                size = extension.value().ok().and_then(|it| it.parse().ok()).unwrap_or(size);
+            }
+        }
+        let kind = match entry.header().entry_type() {
+            EntryType::Directory => ChangeKind::Folder { fresh },
+            EntryType::Symlink => {
+                let target = entry.link_name()?.unwrap_or_default().into_owned();
+                ChangeKind::Link { target, reaches_judge: false }
+            }
+            EntryType::Char => ChangeKind::Deleted,
+            EntryType::Fifo => ChangeKind::Special,
+            _ => ChangeKind::File { size },
+        };
+        Ok(Change { path: Path::new("/").join(entry.path()?), kind })
+    };
+    let mut archive = tar::Archive::new(diff);
+    let changes: io::Result<_> = archive.entries().and_then(|entries| entries.map(read).collect());
+    changes.context("cannot read the diff")
+}

@@ -1,0 +1,146 @@
+//! Runs, tries and verdicts.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use rusqlite::{Connection, OptionalExtension};
+use serde::de::DeserializeOwned;
+use trialrun_core::{Context, Error, Event, History, Result, Run};
+
+use crate::{READ, Store, WRITE, lock};
+
+/// A run with the number of its trials in each status, by the newest verdicts.
+pub struct RunEntry {
+    pub run: Run,
+    pub statuses: BTreeMap<String, usize>,
+}
+
+impl Store {
+    /// Commits the events of one run together. The caller holds the run's [`Lease`](crate::Lease).
+    pub fn record(&self, run: &str, events: &[Event]) -> Result<()> {
+        if !events.iter().any(|it| matches!(it, Event::Began { .. } | Event::Judged { .. })) {
+            return Ok(());
+        }
+        self.commit(|ledger| {
+            events.iter().try_for_each(|event| insert(ledger, run, event)).context(WRITE)
+        })
+    }
+
+    pub fn has_run(&self, name: &str) -> Result<bool> {
+        let query = lock(&self.reader)
+            .prepare("SELECT 1 FROM runs WHERE name = ?")
+            .and_then(|mut it| it.exists([name]));
+        query.context(READ)
+    }
+
+    /// The run of that name, or the newest.
+    pub fn run(&self, name: Option<&str>) -> Result<Run> {
+        let query = "SELECT plan FROM runs WHERE ?1 IS NULL OR name = ?1 ORDER BY id DESC LIMIT 1";
+        let plan = lock(&self.reader).query_row(query, [name], |row| row.get::<_, String>(0));
+        match (plan.optional().context(READ)?, name) {
+            (Some(plan), _) => serde_json::from_str(&plan).context(READ),
+            (None, Some(name)) => Err(Error::new(format!("there is no run `{name}`"))
+                .hint("`trialrun list runs` shows them")),
+            (None, None) => Err(Error::new("there are no runs yet")
+                .hint("try `trialrun run builtin:smoke -a oracle`")),
+        }
+    }
+
+    /// Oldest first.
+    pub fn runs(&self) -> Result<Vec<RunEntry>> {
+        let reader = lock(&self.reader);
+        let read = || -> Result<_, Box<dyn std::error::Error>> {
+            // With `max`, SQLite takes the other columns from the row that has the maximum.
+            let mut count = reader.prepare(
+                "SELECT status, count(*) FROM
+                 (SELECT status, max(rowid) FROM verdicts WHERE run = ? GROUP BY number) GROUP BY status",
+            )?;
+            let (mut runs, mut entries) =
+                (reader.prepare("SELECT id, plan FROM runs ORDER BY id")?, Vec::new());
+            for row in
+                runs.query_map([], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?)))?
+            {
+                let (id, plan) = row?;
+                let statuses = count
+                    .query_map([id], |row| Ok((row.get(0)?, row.get::<_, u32>(1)? as usize)))?;
+                entries.push(RunEntry {
+                    run: serde_json::from_str(&plan)?,
+                    statuses: statuses.collect::<Result<_, _>>()?,
+                });
+            }
+            Ok(entries)
+        };
+        read().context(READ)
+    }
+
+    /// One for each of the run's slots, in their order.
+    pub fn histories(&self, run: &Run) -> Result<Vec<History>> {
+        self.histories_of(&run.id, 1..=run.size() as u32)
+    }
+
+    pub fn history(&self, run: &str, number: u32) -> Result<History> {
+        Ok(self.histories_of(run, number..=number)?.remove(0))
+    }
+
+    fn histories_of(&self, run: &str, numbers: RangeInclusive<u32>) -> Result<Vec<History>> {
+        let mut histories = vec![History::default(); numbers.clone().count()];
+        let mut reader = lock(&self.reader);
+        // One snapshot, so that no verdict is seen without its try.
+        let snapshot = reader.transaction().context(READ)?;
+        each(&snapshot, "tries", run, &numbers, |index, trial| histories[index].tries.push(trial))?;
+        each(&snapshot, "verdicts", run, &numbers, |index, verdict| {
+            histories[index].verdicts.push(verdict)
+        })?;
+        Ok(histories)
+    }
+}
+
+fn insert(ledger: &Connection, run: &str, event: &Event) -> Result<(), Box<dyn std::error::Error>> {
+    match event {
+        Event::Began { run, .. } => {
+            let upsert = "INSERT INTO runs (name, plan) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET plan = ?2";
+            ledger.execute(upsert, (&run.id, serde_json::to_string(run)?))?;
+        }
+        Event::Judged { slot, trial, verdict, .. } => {
+            if let Some(trial) = trial {
+                ledger
+                    .prepare_cached(
+                        "INSERT INTO tries SELECT id, ?2, ?3 FROM runs WHERE name = ?1",
+                    )?
+                    .execute((run, slot.number, serde_json::to_string(trial)?))?;
+            }
+            let status = serde_json::to_value(verdict.status)?;
+            ledger
+                .prepare_cached(
+                    "INSERT INTO verdicts SELECT id, ?2, ?3, ?4 FROM runs WHERE name = ?1",
+                )?
+                .execute((run, slot.number, status.as_str(), serde_json::to_string(verdict)?))?;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Gives each record with its trial's place in `numbers`, oldest first.
+fn each<T: DeserializeOwned>(
+    ledger: &Connection,
+    table: &str,
+    run: &str,
+    numbers: &RangeInclusive<u32>,
+    mut take: impl FnMut(usize, T),
+) -> Result<()> {
+    let mut read = || -> Result<_, Box<dyn std::error::Error>> {
+        let mut query = ledger.prepare_cached(&format!(
+            "SELECT number, record FROM {table}
+             WHERE run = (SELECT id FROM runs WHERE name = ?) AND number BETWEEN ? AND ?
+             ORDER BY number, rowid"
+        ))?;
+        let mut rows = query.query((run, numbers.start(), numbers.end()))?;
+        while let Some(row) = rows.next()? {
+            let index = row.get::<_, u32>(0)? - numbers.start();
+            take(index as usize, serde_json::from_str(row.get_ref(1)?.as_str()?)?);
+        }
+        Ok(())
+    };
+    read().context(READ)
+}

@@ -1,0 +1,71 @@
+//! The ledger's tables, and the steps that bring an older ledger up to date.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use trialrun_core::{Error, Result};
+
+/// The schema's version is the number of these that have been applied. Only ever append.
+const MIGRATIONS: [&str; 1] = ["
+    CREATE TABLE runs (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, plan TEXT NOT NULL);
+    CREATE TABLE tries (run INTEGER NOT NULL, number INTEGER NOT NULL, record TEXT NOT NULL);
+    CREATE INDEX tries_by_trial ON tries (run, number);
+    CREATE TABLE verdicts (
+        run INTEGER NOT NULL, number INTEGER NOT NULL, status TEXT NOT NULL, record TEXT NOT NULL
+    );
+    CREATE INDEX verdicts_by_trial ON verdicts (run, number, status);
+    CREATE TABLE blobs (digest BLOB NOT NULL UNIQUE, zstd BLOB NOT NULL);
+    CREATE TABLE memos (key BLOB PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+"];
+
+/// How long to wait for another process's commit.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn connect(path: &Path) -> Result<Connection> {
+    let mut connection = Connection::open(path).map_err(Error::new)?;
+    connection.busy_timeout(PATIENCE).map_err(Error::new)?;
+    let mut version = version(&connection).map_err(Error::new)?;
+    let began = Instant::now();
+    while version < MIGRATIONS.len() {
+        match migrate(&mut connection) {
+            Ok(now) => version = now,
+            // A change of journal mode does not wait for others by itself.
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && began.elapsed() < PATIENCE =>
+            {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            Err(error) => return Err(Error::new(error)),
+        }
+    }
+    if version > MIGRATIONS.len() {
+        let message = format!(
+            "its format is version {version}, and this trialrun reads up to {}",
+            MIGRATIONS.len()
+        );
+        return Err(Error::new(message).hint("upgrade trialrun"));
+    }
+    connection.pragma_update(None, "synchronous", "FULL").map_err(Error::new)?;
+    Ok(connection)
+}
+
+fn version(connection: &Connection) -> rusqlite::Result<usize> {
+    connection
+        .pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+        .map(|it| it as usize)
+}
+
+fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
+    // In this mode a power cut can lose a commit but not tear one, and the first record's commit
+    // makes these durable too.
+    connection.pragma_update(None, "synchronous", "NORMAL")?;
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let found = version(&transaction)?;
+    MIGRATIONS.iter().skip(found).try_for_each(|step| transaction.execute_batch(step))?;
+    let now = found.max(MIGRATIONS.len());
+    transaction.pragma_update(None, "user_version", now as u32)?;
+    transaction.commit().map(|()| now)
+}

@@ -1,0 +1,55 @@
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::json;
+use trialrun_core::{Context, Result};
+
+use crate::exit::{Exit, Outcome};
+use crate::project::Project;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args, project: &Project) -> Outcome {
+    let keys: String = trialrun_gateway::providers()
+        .iter()
+        .map(|it| format!("{}=\n", it.key_variable()))
+        .collect();
+    let example = format!(
+        "# Copy this file to .env and fill in the keys that you have. No sandbox ever sees them.\n{keys}"
+    );
+    let mut files = trialrun_catalog::files("starters/project").unwrap_or_default();
+    let (mut written, mut kept) = (Vec::new(), Vec::new());
+    for (name, bytes) in files.drain(..).chain([(".env.example", example.as_bytes())]) {
+        match Path::new(name).exists() {
+            true => kept.push(name),
+            false => fs::write(name, bytes)
+                .map(|()| written.push(name))
+                .context(format_args!("cannot write {name}"))?,
+        }
+    }
+    written.extend(ignore_keys()?.then_some(".gitignore"));
+    project.print(&json!({ "written": written, "kept": kept }), || {
+        let lines = written
+            .iter()
+            .map(|it| format!("Wrote {it}\n"))
+            .chain(kept.iter().map(|it| format!("Kept {it}\n")));
+        lines.collect::<String>() + "Next: trialrun run builtin:smoke -a oracle -a nop"
+    })?;
+    Ok(Exit::Done)
+}
+
+/// Whether `.env` had to be added to `.gitignore`.
+fn ignore_keys() -> Result<bool> {
+    let known = fs::read(".gitignore").unwrap_or_default();
+    let known = String::from_utf8_lossy(&known);
+    if known.lines().any(|line| line.trim().trim_start_matches('/') == ".env") {
+        return Ok(false);
+    }
+    let gap = if known.is_empty() || known.ends_with('\n') { "" } else { "\n" };
+    let file = fs::File::options().create(true).append(true).open(".gitignore");
+    file.and_then(|mut file| writeln!(file, "{gap}.env"))
+        .map(|()| true)
+        .context("cannot write .gitignore")
+}

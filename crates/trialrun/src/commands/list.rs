@@ -1,0 +1,130 @@
+use serde_json::json;
+use trialrun_agents::{ModelUse, model_use};
+use trialrun_analysis::{Results, list_runs};
+use trialrun_core::Task;
+use trialrun_engine::{builtin_agents, load_tasks};
+use trialrun_store::Store;
+
+use crate::exit::{Exit, Outcome};
+use crate::project::Project;
+use crate::view::{self, if_any, table, word};
+
+#[derive(clap::Subcommand)]
+pub enum Args {
+    /// The tasks in some folders, or the built-in ones
+    Tasks {
+        #[arg(value_name = "TASKS")]
+        sources: Vec<String>,
+    },
+    /// The built-in agents
+    Agents,
+    /// The runs in the store, oldest first
+    Runs,
+    /// A run's trials
+    Trials {
+        /// [default: the last run]
+        run: Option<String>,
+        #[arg(long, value_parser = ["scored", "suspect", "fault", "pending"])]
+        status: Option<String>,
+        #[arg(short, long)]
+        agent: Option<String>,
+        #[arg(short, long)]
+        task: Option<String>,
+    },
+}
+
+pub fn run(args: Args, project: &Project) -> Outcome {
+    match args {
+        Args::Tasks { mut sources } => {
+            if sources.is_empty() {
+                sources.extend(
+                    trialrun_catalog::names("tasks").iter().map(|set| format!("builtin:{set}")),
+                );
+            }
+            let (scratch, _folder) = project.scratch_store()?;
+            let loaded = load_tasks(&sources, &scratch)?;
+            view::warn(&loaded.warnings);
+            return tasks(&loaded.tasks, project);
+        }
+        Args::Agents => {
+            let agents = builtin_agents()?;
+            project.print(&json!({ "agents": agents }), || {
+                table(
+                    ["agent", "model"],
+                    agents.iter().map(|it| {
+                        let model = match model_use(&it.program) {
+                            ModelUse::Never => "none",
+                            ModelUse::IfGiven => "optional",
+                            ModelUse::Always => "needed",
+                        };
+                        [it.name.clone(), model.into()]
+                    }),
+                )
+            })?;
+        }
+        Args::Runs => {
+            let runs = if Store::exists(project.store_folder()) {
+                list_runs(&project.store()?)?
+            } else {
+                Vec::new()
+            };
+            project.print(&json!({ "runs": runs }), || {
+                if runs.is_empty() {
+                    return "There are no runs yet.".into();
+                }
+                table(
+                    [
+                        "run",
+                        "created (UTC)",
+                        "agents",
+                        "tasks",
+                        "scored",
+                        "suspect",
+                        "faults",
+                        "pending",
+                    ],
+                    runs.iter().map(|it| {
+                        let (created, scored) = (
+                            it.created.strftime("%Y-%m-%d %H:%M").to_string(),
+                            format!("{}/{}", it.scored, it.trials),
+                        );
+                        [
+                            it.run.clone(),
+                            created,
+                            view::some_of(&it.agents),
+                            it.tasks.to_string(),
+                            scored,
+                            if_any(it.suspect),
+                            if_any(it.faults),
+                            if_any(it.pending),
+                        ]
+                    }),
+                )
+            })?;
+        }
+        Args::Trials { run, status, agent, task } => {
+            let results = Results::load(&project.store()?, run.as_deref())?;
+            let is =
+                |wanted: &Option<String>, value: &str| wanted.as_ref().is_none_or(|it| it == value);
+            let rows: Vec<_> = results
+                .rows()
+                .filter(|it| {
+                    is(&status, &word(&it.status)) && is(&agent, it.agent) && is(&task, it.task)
+                })
+                .collect();
+            project.print(&json!({ "run": results.run.id, "trials": rows }), || {
+                match rows.is_empty() {
+                    true => format!("Run {} has no such trials.", results.run.id),
+                    false => view::results::trials(&rows),
+                }
+            })?;
+        }
+    }
+    Ok(Exit::Done)
+}
+
+pub fn tasks(tasks: &[Task], project: &Project) -> Outcome {
+    let listed: Vec<_> = tasks.iter().map(view::task::listing).collect();
+    project.print(&json!({ "tasks": listed }), || view::task::list(tasks))?;
+    Ok(Exit::Done)
+}

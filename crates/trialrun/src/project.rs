@@ -1,0 +1,142 @@
+//! Where a command runs: its settings, variables, store and way of printing.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use serde::Serialize;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use trialrun_core::{Context, Error, Result};
+use trialrun_engine::{Engine, Machine};
+use trialrun_gateway::Lookup;
+use trialrun_sandbox::Options;
+use trialrun_store::Store;
+
+use crate::config::{self, Config, Layer};
+use crate::exit::Exit;
+use crate::flags::SandboxFlags;
+use crate::view;
+
+const DOTENV: &str = ".env";
+
+pub struct Project {
+    pub config: Config,
+    pub layers: Vec<Layer>,
+    /// The environment, then `.env`.
+    pub lookup: Lookup,
+    pub json: bool,
+}
+
+impl Project {
+    pub fn open(store: Option<PathBuf>, json: bool) -> Result<Self> {
+        let dotenv = read_dotenv()?;
+        let lookup: Lookup =
+            Arc::new(move |name| std::env::var(name).ok().or_else(|| dotenv.get(name).cloned()));
+        let mut layers = config::layers(&lookup)?;
+        let mut config = config::merge(&layers)?;
+        if let Some(store) = store {
+            let values =
+                toml::Table::from_iter([("store".into(), store.display().to_string().into())]);
+            layers.push(Layer { origin: "--store".into(), values });
+            config.store = Some(store);
+        }
+        Ok(Self { config, layers, lookup, json })
+    }
+
+    pub fn store_folder(&self) -> &Path {
+        self.config.store.as_deref().unwrap_or(".trialrun".as_ref())
+    }
+
+    /// The store, which must exist.
+    pub fn store(&self) -> Result<Store> {
+        Store::open(self.store_folder())
+    }
+
+    /// For reading tasks and agents that are not to be kept.
+    pub fn scratch_store(&self) -> Result<(Store, tempfile::TempDir)> {
+        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        Ok((Store::create(folder.path())?, folder))
+    }
+
+    pub fn sandbox_options(&self) -> Result<Options> {
+        let cache =
+            self.config.cache.clone().or_else(|| {
+                Some(config::base_folder("XDG_CACHE_HOME", ".cache")?.join("trialrun"))
+            });
+        let cache = cache.ok_or_else(|| {
+            Error::new("there is no home folder to keep images in").hint("set TRIALRUN_CACHE")
+        })?;
+        Ok(Options {
+            cache,
+            private: [".".into(), self.store_folder().into()]
+                .into_iter()
+                .chain(std::env::home_dir())
+                .collect(),
+            certificates: (self.lookup)("SSL_CERT_FILE")
+                .map(PathBuf::from)
+                .filter(|it| it.is_file()),
+        })
+    }
+
+    pub fn gateway_config(&self, base_url: Option<&str>) -> trialrun_gateway::Config {
+        trialrun_gateway::Config {
+            lookup: self.lookup.clone(),
+            base_url: base_url.map(String::from).or_else(|| self.config.base_url.clone()),
+            routes: self.config.routes.clone(),
+            prices: self.config.prices.clone(),
+            ..Default::default()
+        }
+    }
+
+    /// From here on, the first Ctrl-C stops the engine in good order and the second ends the process.
+    pub fn engine(&self, store: Store, flags: &SandboxFlags) -> Result<Engine> {
+        let cancelled = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM, SIGHUP] {
+            signal_hook::flag::register_conditional_shutdown(
+                signal,
+                Exit::Interrupted as i32,
+                cancelled.clone(),
+            )
+            .and_then(|_| signal_hook::flag::register(signal, cancelled.clone()))
+            .context("cannot listen for Ctrl-C")?;
+        }
+        let machine = Machine {
+            sandbox: flags
+                .sandbox
+                .clone()
+                .or_else(|| self.config.sandbox.clone())
+                .unwrap_or("native".into()),
+            sandbox_options: self.sandbox_options()?,
+            gateway: self.gateway_config(flags.base_url.as_deref()),
+            cancelled,
+        };
+        Ok(Engine::new(store, machine))
+    }
+
+    /// Prints the one result of a command, as JSON or as text.
+    pub fn print(&self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+        if self.json { view::print_json(json) } else { view::print(&text()) }
+    }
+}
+
+/// A folder of that name is a Python environment, and no concern of ours.
+fn read_dotenv() -> Result<HashMap<String, String>> {
+    if !Path::new(DOTENV).is_file() {
+        return Ok(HashMap::new());
+    }
+    let text = trialrun_formats::read_text(DOTENV.as_ref())?;
+    // The parser's own message would quote the line, secret and all.
+    dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
+        let quoted = if let dotenvy::Error::LineParse(quoted, _) = &error {
+            quoted.lines().next()
+        } else {
+            None
+        };
+        let line =
+            quoted.and_then(|quoted| text.lines().position(|line| line.contains(quoted.trim())));
+        Error::new("this line is not of the form NAME=VALUE")
+            .at(DOTENV, line.map(|it| it + 1))
+            .hint("put a value with spaces in quotes")
+    })
+}

@@ -1,0 +1,245 @@
+//! A run's results.
+
+use serde::Serialize;
+use trialrun_analysis::{Results, Summary, TrialRow};
+use trialrun_core::{Basis, Ended, Run, Status, Usage};
+
+use super::{
+    cost, count, if_any, indented, interval, problem, score, some_of, table, tokens, word,
+};
+
+/// With more tasks than this, their scores are left to `list trials`.
+const MAX_TASKS: usize = 30;
+const MAX_FAULTS: usize = 10;
+
+#[derive(Serialize)]
+pub struct Document<'a> {
+    run: &'a str,
+    trials: Vec<TrialRow<'a>>,
+    summary: Vec<Summary>,
+    lock: &'a Run,
+}
+
+pub fn document(results: &Results) -> Document<'_> {
+    Document {
+        run: &results.run.id,
+        trials: results.rows().collect(),
+        summary: results.summary(),
+        lock: &results.run,
+    }
+}
+
+pub fn text(results: &Results) -> String {
+    let (run, summary) = (&results.run, results.summary());
+    let size = [
+        (run.tasks.len(), "task"),
+        (run.agents.len(), "agent"),
+        (run.attempts() as usize, "attempt"),
+    ];
+    let size = size.map(|(number, noun)| count(number, noun)).join(" x ");
+    let mut parts = vec![format!("Run {}: {size}\n", run.id)];
+    parts.extend((2..=MAX_TASKS).contains(&run.tasks.len()).then(|| by_task(results)));
+    parts.push(by_agent(&summary));
+    parts.extend(metrics(&summary));
+    parts.push(
+        summary
+            .iter()
+            .flat_map(remarks)
+            .chain(run_remarks(results, &summary))
+            .map(|it| it + "\n")
+            .collect(),
+    );
+    let faults = results.faults();
+    for group in faults.iter().take(MAX_FAULTS) {
+        let label = format!(
+            "{} of {}",
+            count(group.trials.len(), &format!("{} fault", word(&group.fault.cause))),
+            some_of(&group.tasks)
+        );
+        parts.push(format!(
+            "{}\n  see: trialrun show {}\n",
+            problem(&label, &group.fault.error),
+            group.trials[0]
+        ));
+    }
+    parts.extend(
+        (faults.len() > MAX_FAULTS)
+            .then(|| "`trialrun list trials --status fault` has the other faults.\n".into()),
+    );
+    parts.retain(|it| !it.is_empty());
+    parts.join("\n")
+}
+
+fn by_agent(summary: &[Summary]) -> String {
+    let header = [
+        "agent",
+        "score",
+        "95% interval",
+        "coverage",
+        "suspect",
+        "faults",
+        "pending",
+        "over-claim",
+        "tokens",
+        "cost",
+    ];
+    table(
+        header,
+        summary.iter().map(|it| {
+            let overclaim = it
+                .overclaim
+                .as_ref()
+                .map(|it| format!("{:.0}% of {}", it.rate * 100.0, it.messages));
+            [
+                it.agent.clone(),
+                score(it.mean),
+                it.ci.map_or("-".into(), interval),
+                format!("{}/{}", it.scored + it.suspect, it.planned),
+                if_any(it.suspect),
+                if_any(it.faults),
+                if_any(it.pending),
+                overclaim.unwrap_or_default(),
+                tokens(&it.usage),
+                cost(&it.usage),
+            ]
+        }),
+    )
+}
+
+fn by_task(results: &Results) -> String {
+    let run = &results.run;
+    let columns: Vec<_> = (0..run.agents.len()).map(|agent| results.by_task(agent)).collect();
+    let cell = |scores: &trialrun_analysis::TaskScores| {
+        let statuses = [Status::Suspect, Status::Fault, Status::Pending];
+        let others = statuses.map(|status| {
+            (scores.attempts.iter().filter(|it| it.status() == status).count(), word(&status))
+        });
+        let others = others.into_iter().filter(|it| it.0 > 0);
+        let others =
+            others.map(
+                |(number, status)| {
+                    if run.attempts() == 1 { status } else { format!("{number} {status}") }
+                },
+            );
+        scores
+            .mean()
+            .map(|it| score(Some(it)))
+            .into_iter()
+            .chain(others)
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
+    let header: Vec<_> =
+        ["task"].into_iter().chain(run.agents.iter().map(|it| &*it.name)).collect();
+    let row = |(index, task): (usize, &trialrun_core::LockedTask)| {
+        [task.name.clone()]
+            .into_iter()
+            .chain(columns.iter().map(|it| cell(&it[index])))
+            .collect::<Vec<_>>()
+    };
+    table(header, run.tasks.iter().enumerate().map(row))
+}
+
+/// Only where there is more to a verdict than its one reward.
+fn metrics(summary: &[Summary]) -> Option<String> {
+    let names: std::collections::BTreeSet<_> =
+        summary.iter().flat_map(|it| it.metrics.keys()).collect();
+    let header: Vec<_> =
+        ["metric"].into_iter().chain(summary.iter().map(|it| &*it.agent)).collect();
+    let row = |name: &&String| {
+        [name.to_string()]
+            .into_iter()
+            .chain(summary.iter().map(|it| score(it.metrics.get(*name).copied())))
+            .collect::<Vec<_>>()
+    };
+    (names.iter().any(|it| *it != "reward") && names.len() <= MAX_TASKS)
+        .then(|| table(header, names.iter().map(row)))
+}
+
+fn remarks(summary: &Summary) -> Vec<String> {
+    let (agent, mut remarks) = (&summary.agent, Vec::new());
+    if let Some(bounds) = summary.bounds {
+        let missing = count(summary.faults + summary.pending, "trial");
+        let verdict = if summary.mean.is_some() { "" } else { " That is too few for a score." };
+        remarks.push(format!("{agent}: {missing} without a score; with all, the mean could be anywhere from {}.{verdict}", interval(bounds)));
+    }
+    for (number, whose) in [(summary.model_graded, "a model's"), (summary.human, "a reviewer's")] {
+        remarks
+            .extend((number > 0).then(|| {
+                format!("{agent}: the verdict is {whose} in {}.", count(number, "trial"))
+            }));
+    }
+    remarks
+}
+
+fn run_remarks(results: &Results, summary: &[Summary]) -> Vec<String> {
+    let (run, mut remarks) = (&results.run.id, Vec::new());
+    let ids = |wanted: &dyn Fn(&TrialRow) -> bool| {
+        results.rows().filter(wanted).map(|it| it.id).collect::<Vec<_>>()
+    };
+    let mut list = |ids: Vec<String>, what: &str| {
+        remarks.extend((!ids.is_empty()).then(|| format!("{what}: {}.", some_of(&ids))))
+    };
+    list(
+        ids(&|it| it.status == Status::Suspect && it.basis != Some(Basis::Human)),
+        &format!("Suspect, and 0 until cleared with `trialrun review {run}`"),
+    );
+    list(
+        ids(&|it| it.needs_services),
+        "Passed only with the processes that the agent left running",
+    );
+    for (ended, what) in [
+        (Ended::Crashed, "The agent crashed"),
+        (Ended::Timeout, "The agent ran out of time"),
+        (Ended::Budget, "The agent spent its budget"),
+        (Ended::Limit, "The agent hit a resource limit"),
+    ] {
+        list(ids(&|it| it.ended == Some(ended)), &format!("{what}, and was graded as it stood"));
+    }
+    list(
+        ids(&|it| it.notes.iter().any(|it| it.starts_with("no metric is primary"))),
+        "No metric is primary, so the score is their mean",
+    );
+    list(
+        ids(&|it| it.notes.iter().any(|it| it.starts_with("the gateway refused"))),
+        "The gateway refused calls",
+    );
+    let tries = results.trials.iter().flat_map(|it| &it.1.tries);
+    let unenforced: std::collections::BTreeSet<_> =
+        tries.flat_map(|it| &it.isolation.not_enforced).map(String::as_str).collect();
+    remarks.extend((!unenforced.is_empty()).then(|| {
+        format!("Limits not enforced on this machine: {}.", Vec::from_iter(unenforced).join(", "))
+    }));
+    if summary.iter().any(|it| it.overclaim.as_ref().is_some_and(|it| it.by_rules)) {
+        remarks.push("Over-claim is rough: rules read the agents' last messages. With --judge-model, a model does.".into());
+    }
+    let judging: Usage = summary.iter().map(|it| it.judge_usage).sum();
+    remarks.extend((judging.calls > 0).then(|| {
+        format!("Grading used {} tokens, at a cost of {}.", tokens(&judging), cost(&judging))
+    }));
+    remarks
+}
+
+pub fn trials<'a>(rows: impl IntoIterator<Item = &'a TrialRow<'a>>) -> String {
+    table(
+        ["trial", "task", "agent", "attempt", "status", "score", "ended", "tokens", "cost"],
+        rows.into_iter().map(|it| {
+            let ended = it.ended.as_ref().map_or("-".into(), word);
+            [
+                it.id.clone(),
+                it.task.into(),
+                it.agent.into(),
+                it.attempt.to_string(),
+                word(&it.status),
+                score(it.score),
+                ended,
+                tokens(&it.usage),
+                cost(&it.usage),
+            ]
+        }),
+    )
+}
+
+pub fn section(title: &str, body: &str) -> String {
+    if body.trim().is_empty() { String::new() } else { format!("\n{title}\n{}", indented(body)) }
+}

@@ -1,0 +1,191 @@
+//! One trial's story.
+
+use serde::Serialize;
+use trialrun_analysis::{ChangeRow, Story, TrialRow};
+use trialrun_core::{Status, Trial, Verdict};
+
+use super::results::section;
+use super::{cost, count, one_line, problem, score, table, tokens, word};
+
+const MAX_LINES: usize = 40;
+const MAX_LINE_CHARS: usize = 400;
+
+#[derive(Serialize)]
+pub struct Document<'a> {
+    #[serde(flatten)]
+    row: TrialRow<'a>,
+    instruction: &'a str,
+    changes: &'a [ChangeRow],
+    agent_output: Option<&'a str>,
+    judge_output: Option<&'a str>,
+    history: &'a [Trial],
+    verdicts: &'a [Verdict],
+}
+
+pub fn document(story: &Story) -> Document<'_> {
+    Document {
+        row: story.row(),
+        instruction: &story.instruction,
+        changes: &story.changes,
+        agent_output: story.agent_output.as_deref(),
+        judge_output: story.judge_output.as_deref(),
+        history: &story.history.tries,
+        verdicts: &story.history.verdicts,
+    }
+}
+
+pub fn text(story: &Story, full: bool) -> String {
+    let (row, trial, verdict) =
+        (story.row(), story.history.tries.last(), story.history.verdicts.last());
+    let part = |title: &str, body: &str| {
+        section(title, &if full { body.to_owned() } else { shortened(body) })
+    };
+    let mut text = one_line(&format!(
+        "Trial {}: {} on {}, attempt {}",
+        row.id, row.agent, row.task, row.attempt
+    )) + "\n\n";
+    text += &facts(&row, trial);
+    text += &section("Why", &why(&row));
+    text += &part("Instruction", &story.instruction);
+    text += &part("Agent's output", story.agent_output.as_deref().unwrap_or_default());
+    text += &part(
+        "Agent's last message",
+        trial.and_then(|it| it.last_message.as_deref()).unwrap_or_default(),
+    );
+    if let Some(diff) = trial.and_then(|it| it.diff.as_ref()) {
+        let lacking =
+            diff.incomplete.as_ref().map(|why| format!("Not all is kept: {}\n", one_line(why)));
+        let changes =
+            if story.changes.is_empty() { "nothing".into() } else { changes(&story.changes) };
+        text += &part("What changed", &(lacking.unwrap_or_default() + &changes));
+    }
+    let hosts = trial.iter().flat_map(|it| &it.hosts);
+    let hosts = hosts.map(|it| {
+        [
+            format!("{}:{}", it.host, it.port),
+            it.refused.as_ref().map(|why| format!("refused: {why}")).unwrap_or_default(),
+        ]
+    });
+    text += &part("Hosts contacted", &table(["", ""], hosts));
+    text += &part("Judge's output", story.judge_output.as_deref().unwrap_or_default());
+    let checks = verdict.iter().flat_map(|it| &it.checks).map(|it| {
+        let result = match it.score {
+            None => "skipped".into(),
+            Some(1.0) => "passed".into(),
+            Some(0.0) => "failed".into(),
+            partial => score(partial),
+        };
+        [result, it.name.clone(), it.detail.clone().unwrap_or_default()]
+    });
+    text += &part("Checks", &table(["", "", ""], checks));
+    if story.history.verdicts.len() > 1 {
+        text += &part("Verdicts, oldest first", &verdicts(&story.history.verdicts));
+    }
+    text
+}
+
+fn facts(row: &TrialRow, trial: Option<&Trial>) -> String {
+    let status = match (row.status, row.basis) {
+        (Status::Suspect, _) => format!("suspect, so 0; it claimed {}", score(row.claimed_score)),
+        (Status::Scored, Some(basis)) => format!("scored {} ({})", score(row.score), word(&basis)),
+        (status, _) => word(&status),
+    };
+    let metrics = row.metrics.into_iter().flatten().map(|(name, value)| format!("{name} {value}"));
+    let mut facts =
+        vec![["status".into(), status], ["metrics".into(), metrics.collect::<Vec<_>>().join(", ")]];
+    if let Some((trial, ended)) = trial.zip(row.ended) {
+        let code =
+            trial.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
+        let left = (trial.survivors > 0)
+            .then(|| format!(", leaving {} running", trial.survivors))
+            .unwrap_or_default();
+        facts.push([
+            "agent".into(),
+            format!("{}{code} after {:.1} s{left}", word(&ended), row.agent_seconds.unwrap_or(0.0)),
+        ]);
+        facts.push(["claim".into(), row.claim.as_ref().map(word).unwrap_or_default()]);
+        let lacking = Some(trial.isolation.not_enforced.join(", ")).filter(|it| !it.is_empty());
+        let lacking = lacking.map(|it| format!("; not enforced: {it}")).unwrap_or_default();
+        facts.push([
+            "sandbox".into(),
+            format!(
+                "{}, isolating or limiting {}{lacking}",
+                trial.isolation.provider,
+                trial.isolation.enforced.join(", ")
+            ),
+        ]);
+    }
+    if row.usage.calls > 0 {
+        let (usage, calls) = (&row.usage, count(row.usage.calls as usize, "call"));
+        facts.push([
+            "usage".into(),
+            format!(
+                "{calls}; tokens {} ({} cached); cost {}",
+                tokens(usage),
+                usage.cached_tokens,
+                cost(usage)
+            ),
+        ]);
+    }
+    facts.extend((row.tries > 1).then(|| ["tries".into(), row.tries.to_string()]));
+    table(["", ""], facts.into_iter().filter(|it| !it[1].is_empty()))
+}
+
+pub fn why(row: &TrialRow) -> String {
+    let fault = row.fault.map(|it| problem(&format!("{} fault", word(&it.cause)), &it.error));
+    let evidence = row.evidence.iter().map(|it| one_line(&format!("{} {}", it.path, it.why)));
+    fault
+        .into_iter()
+        .chain(evidence)
+        .chain(row.notes.iter().map(|it| one_line(it)))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn changes(changes: &[ChangeRow]) -> String {
+    table(
+        ["", "", ""],
+        changes.iter().map(|it| {
+            let detail = it
+                .target
+                .as_ref()
+                .map(|target| format!("-> {target}"))
+                .or(it.size.map(|size| count(size as usize, "byte")));
+            [it.kind.into(), it.path.clone(), detail.unwrap_or_default()]
+        }),
+    )
+}
+
+fn verdicts(verdicts: &[Verdict]) -> String {
+    table(
+        ["", "", "", "", ""],
+        verdicts.iter().map(|it| {
+            let by =
+                it.reviewer.clone().or(it.judge.map(|judge| format!("judge {}", judge.short())));
+            let reason = it.fault.as_ref().map(|it| &it.error.message).or(it.notes.last());
+            [
+                it.at.strftime("%Y-%m-%d %H:%M:%S").to_string(),
+                word(&it.status),
+                score(it.score),
+                by.unwrap_or_default(),
+                reason.cloned().unwrap_or_default(),
+            ]
+        }),
+    )
+}
+
+/// The start and the end.
+fn shortened(text: &str) -> String {
+    let cut = |line: &str| match line.chars().nth(MAX_LINE_CHARS) {
+        Some(_) => format!("{line:.MAX_LINE_CHARS$} [cut; --full shows all]"),
+        None => line.to_owned(),
+    };
+    let mut lines: Vec<_> = text.lines().map(cut).collect();
+    if let Some(hidden) = lines.len().checked_sub(MAX_LINES).filter(|it| *it > 1) {
+        lines.splice(
+            MAX_LINES / 2..MAX_LINES / 2 + hidden,
+            [format!("[{hidden} more lines; --full shows them]")],
+        );
+    }
+    lines.join("\n")
+}
