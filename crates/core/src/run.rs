@@ -33,6 +33,8 @@ pub struct LockedTask {
     pub name: String,
     /// Tasks that share one, such as a template's instances, are not independent.
     pub cluster: Option<String>,
+    /// Its instruction and transcripts stay out of reports and exports.
+    pub held_out: bool,
     /// The blob that holds the whole [`Task`](crate::Task) as JSON.
     pub record: Digest,
     /// [`Task::digest`](crate::Task::digest).
@@ -68,6 +70,10 @@ pub struct Settings {
     pub max_calls: Option<u64>,
     /// For the whole run.
     pub budget_usd: Option<f64>,
+    /// Stop comparing two agents as soon as the difference is decided.
+    pub until_decided: bool,
+    /// The run whose recorded answers stand in for the model's, so that this is no new evidence.
+    pub replay_of: Option<String>,
 }
 
 /// One planned trial. `task` and `agent` index the run's lists.

@@ -34,6 +34,10 @@ pub struct Task {
 }
 
 impl Task {
+    pub fn is_held_out(&self) -> bool {
+        self.metadata.get("visibility").is_some_and(|it| it == "holdout")
+    }
+
     /// Covers all that an agent can see or feel. Fixing a judge leaves it the same.
     pub fn digest(&self) -> Digest {
         Digest::of_value(&(

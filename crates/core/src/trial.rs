@@ -14,6 +14,9 @@ pub struct Trial {
     pub ended: Option<Ended>,
     pub exit_code: Option<i32>,
     pub usage: Usage,
+    /// The trial that this is a copy of, where a stored baseline was reused.
+    pub reused_from: Option<String>,
+    pub tool_calls: u64,
     /// The recording of its model calls.
     pub calls: Option<Digest>,
     /// Calls that the gateway would not pass on, and anything else worth knowing of the try.

@@ -90,7 +90,7 @@ impl Engine {
 
     fn probe(&self) -> Result<Isolation> {
         let mut tasks =
-            load_tasks(&[PROBE.into()], &*self.store).map_err(|mut errors| errors.remove(0))?.tasks;
+            load_tasks(&[PROBE.into()], &self.store).map_err(|mut errors| errors.remove(0))?.tasks;
         tasks[0].environment.limits =
             Limits { cpus: Some(1.0), memory_mb: Some(256), storage_mb: None };
         let (agents, _) = load_agents(&["builtin:oracle".into()], &[], &*self.store)?;

@@ -1,11 +1,19 @@
 //! Locks a plan, schedules it, drives each trial and emits events. Nothing here knows of terminals.
 
+mod agents;
+pub mod check;
 mod claim;
 mod court;
+pub mod dataset;
 mod doctor;
+mod holdout;
 mod images;
+mod install;
+pub mod keep;
 mod plan;
 mod regrade;
+pub mod replay;
+pub mod rerun;
 mod review;
 mod run;
 mod schedule;
@@ -23,13 +31,16 @@ use trialrun_core::{Error, Result};
 use trialrun_sandbox::{Native, Options, Provider};
 use trialrun_store::Store;
 
+pub use agents::{builtin_agents, load_agents};
 pub use doctor::{Finding, Health};
 pub use review::{Ruling, review};
 pub use run::Request;
 pub use schedule::Pace;
-pub use select::{builtin_agents, load_agents, load_tasks};
+pub use select::load_tasks;
 pub use shell::Shell;
 pub use stream::Observer;
+
+const BUILTIN: &str = "builtin:";
 
 /// What belongs to this machine and this user, and is no part of a run.
 pub struct Machine {

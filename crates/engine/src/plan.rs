@@ -9,10 +9,11 @@ use trialrun_core::{
 use trialrun_gateway::{Config, Gateway, Policy};
 use trialrun_sandbox::{Image, Provider};
 
+use crate::install::{self, Installed};
 use crate::secrets::Discreet;
 use crate::stream::Emitter;
 use crate::variables::{Asker, Variables, asked};
-use crate::{Engine, images};
+use crate::{Engine, holdout, images};
 
 pub struct Plan<'a> {
     pub engine: &'a Engine,
@@ -20,6 +21,7 @@ pub struct Plan<'a> {
     pub run: Run,
     /// In the order of the run's.
     pub tasks: Vec<Ready>,
+    pub installed: Installed,
     pub gateway: Gateway,
     pub variables: Variables,
     pub blobs: Arc<Discreet>,
@@ -63,9 +65,14 @@ impl<'a> Plan<'a> {
         check_models(&run, agents, &tasks, &variables)?;
         Policy { allow_hosts: settings.allow_hosts.clone(), private: false }.check()?;
         trialrun_judge::globs(&settings.allow_change)?;
+        if purpose == Purpose::Attempt {
+            holdout::admit(engine, &run, &tasks)?;
+        }
         let secrets = check_variables(agents, &tasks, &variables, emitter)?;
 
         let provider = engine.provider()?;
+        let installed = install::prepare(engine, &mut run, &tasks, purpose, &gateway, emitter)?;
+        let settings = &run.settings;
         let mut kept = std::collections::HashMap::new();
         for digest in run.tasks.iter().filter_map(|it| it.image).collect::<BTreeSet<_>>() {
             kept.extend(provider.image(digest)?.map(|image| (digest, image)));
@@ -101,7 +108,7 @@ impl<'a> Plan<'a> {
         let tasks: Vec<_> = tasks.into_iter().enumerate().map(ready).collect();
         run.tasks = tasks.iter().map(|it| it.lock(&*engine.store)).collect::<Result<_>>()?;
         let blobs = Arc::new(Discreet::new(engine.store.clone(), secrets));
-        Ok(Self { engine, provider, run, tasks, gateway, variables, blobs })
+        Ok(Self { engine, provider, run, tasks, installed, gateway, variables, blobs })
     }
 }
 
@@ -113,6 +120,7 @@ impl Ready {
             ["cluster", "template"].iter().find_map(|key| task.metadata.get(*key)?.as_str());
         Ok(LockedTask {
             name: task.name.clone(),
+            held_out: task.is_held_out(),
             cluster: cluster.map(String::from),
             record: blobs.put(&serde_json::to_vec(task).context("cannot store a task")?)?,
             digest: task.digest(),

@@ -84,7 +84,7 @@ impl Engine {
             warn("the task is no longer here, so its stored judge is used");
             return Ok(stored);
         }
-        let loaded = load_tasks(std::slice::from_ref(&stored.source), &*self.store)
+        let loaded = load_tasks(std::slice::from_ref(&stored.source), &self.store)
             .map_err(|mut errors| errors.remove(0))?;
         loaded.warnings.into_iter().for_each(|it| emitter.emit(Event::Warning(it)));
         let [now] = <[Task; 1]>::try_from(loaded.tasks)

@@ -1,25 +1,25 @@
-//! From what the user named to tasks and agents.
+//! From what the user named to tasks.
 
 use std::collections::HashMap;
 use std::path::Path;
 
-use trialrun_agents::{ModelUse, model_use};
 use trialrun_catalog as catalog;
-use trialrun_core::{Agent, Blobs, Error, Model, Result, Task, Warning};
+use trialrun_core::{Blobs, Error, Result, Task};
 use trialrun_formats::{self as formats, Loaded};
+use trialrun_store::Store;
 
-const BUILTIN: &str = "builtin:";
+use crate::BUILTIN;
 
 /// Each source is a path or `builtin:SET[/NAME]`. A task named twice is taken once.
-pub fn load_tasks(sources: &[String], blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
+pub fn load_tasks(sources: &[String], store: &Store) -> Result<Loaded, Vec<Error>> {
     let (mut all, mut errors) = (Loaded { tasks: Vec::new(), warnings: Vec::new() }, Vec::new());
     let mut seen: HashMap<String, String> = HashMap::new();
     for source in sources {
         let loaded = match source.strip_prefix(BUILTIN) {
             Some(name) => {
-                builtin_tasks(name, blobs).map(|tasks| Loaded { tasks, warnings: Vec::new() })
+                builtin_tasks(name, store).map(|tasks| Loaded { tasks, warnings: Vec::new() })
             }
-            None => formats::load_tasks(Path::new(source), blobs),
+            None => formats::load_tasks(Path::new(source), store),
         };
         let Ok(loaded) = loaded.map_err(|more| errors.extend(more)) else { continue };
         all.warnings.extend(loaded.warnings);
@@ -54,77 +54,4 @@ fn builtin_tasks(name: &str, blobs: &dyn Blobs) -> Result<Vec<Task>, Vec<Error>>
         formats::load_embedded_task(&format!("{BUILTIN}{set}/{task}"), &files, blobs)
     };
     wanted.into_iter().map(load).collect()
-}
-
-pub fn builtin_agents() -> Result<Vec<Agent>> {
-    catalog::names("agents").into_iter().filter_map(builtin_agent).collect()
-}
-
-fn builtin_agent(name: &str) -> Option<Result<Agent>> {
-    let text = catalog::text(&format!("agents/{name}.toml"))?;
-    Some(formats::load_embedded_agent(&format!("{BUILTIN}{name}"), text))
-}
-
-/// Each agent that can use a model is paired with each model.
-pub fn load_agents(
-    names: &[String],
-    models: &[Model],
-    blobs: &dyn Blobs,
-) -> Result<(Vec<Agent>, Vec<Warning>)> {
-    let (mut agents, mut warnings) = (Vec::<Agent>::new(), Vec::new());
-    for name in names {
-        let agent = load_agent(name, blobs, &mut warnings)?;
-        let paired = match (model_use(&agent.program), models) {
-            (ModelUse::Always, []) => {
-                return Err(Error::new(format!("agent `{}` needs a model", agent.name))
-                    .hint("give -m PROVIDER/MODEL"));
-            }
-            (ModelUse::Never, _) | (_, []) => vec![agent],
-            (_, [model]) => vec![Agent { model: Some(model.clone()), ..agent }],
-            _ => {
-                let with = |model: &Model| Agent {
-                    name: format!("{}@{model}", agent.name),
-                    model: Some(model.clone()),
-                    ..agent.clone()
-                };
-                models.iter().map(with).collect()
-            }
-        };
-        for agent in paired {
-            if agents.iter().any(|other| other.name == agent.name) {
-                return Err(Error::new(format!("two agents are named `{}`", agent.name)).hint(
-                    "give each its own `name` in agent.toml; for repeats of one agent, use -k",
-                ));
-            }
-            agents.push(agent);
-        }
-    }
-    Ok((agents, warnings))
-}
-
-fn load_agent(name: &str, blobs: &dyn Blobs, warnings: &mut Vec<Warning>) -> Result<Agent> {
-    if let Some(agent) = builtin_agent(name.strip_prefix(BUILTIN).unwrap_or(name)) {
-        if Path::new(name).join("agent.toml").is_file() {
-            warnings.push(
-                Error::new(format!("`{name}` is the built-in agent, not the folder"))
-                    .hint(format!("write ./{name} for the folder")),
-            );
-        }
-        return agent;
-    }
-    if !name.contains('/') && !Path::new(name).exists() {
-        let known = catalog::names("agents");
-        return Err(Error::new(format!("there is no agent `{name}`")).hint(
-            match formats::nearest(name, known.iter().copied()) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => {
-                    format!("give a folder with an agent.toml, or one of: {}", known.join(", "))
-                }
-            },
-        ));
-    }
-    formats::load_agent(Path::new(name), blobs).map(|(agent, more)| {
-        warnings.extend(more);
-        agent
-    })
 }

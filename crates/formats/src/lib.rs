@@ -7,6 +7,7 @@ mod checks;
 mod dockerfile;
 mod document;
 mod environment;
+pub mod experiment;
 mod folder;
 mod ignore_file;
 mod judge;

@@ -9,9 +9,28 @@ use crate::exit::{Exit, Outcome};
 use crate::project::Project;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    part: Option<Part>,
+}
 
-pub fn run(_: Args, project: &Project) -> Outcome {
+#[derive(clap::Subcommand)]
+enum Part {
+    /// Write a task that passes `check`
+    Task(super::init_task::Args),
+    /// Write an agent, or a variant of a built-in one
+    Agent(super::init_agent::Args),
+}
+
+pub fn run(args: Args, project: &Project) -> Outcome {
+    match args.part {
+        Some(Part::Task(args)) => super::init_task::run(args, project),
+        Some(Part::Agent(args)) => super::init_agent::run(args, project),
+        None => set_up(project),
+    }
+}
+
+fn set_up(project: &Project) -> Outcome {
     let keys: String = trialrun_gateway::providers()
         .iter()
         .map(|it| format!("{}=\n", it.key_variable()))

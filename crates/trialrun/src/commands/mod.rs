@@ -1,13 +1,28 @@
 //! One file for each command.
 
+mod cancel;
+mod check;
+mod compare;
 mod config;
+mod dataset;
 mod doctor;
+mod export;
+mod freeze;
+mod gc;
 mod image;
+mod import;
 mod init;
+mod init_agent;
+mod init_task;
 mod list;
+mod lock;
 mod regrade;
+mod replay;
+mod report;
+mod resume;
 mod review;
 mod run;
+mod schema;
 mod shell;
 mod show;
 
@@ -33,10 +48,36 @@ pub enum Command {
     Regrade(regrade::Args),
     /// List suspect trials, or rule on one
     Review(review::Args),
+    /// Is this task fit to measure with?
+    Check(Box<check::Args>),
+    /// Say whether one agent or run is better than another
+    Compare(Box<compare::Args>),
+    /// Summaries, leaderboards and charts of runs
+    Report(Box<report::Args>),
+    /// Run what is pending or faulted, or extend a run
+    Resume(Box<resume::Args>),
+    /// Stop a run that another process is writing
+    Cancel(Box<cancel::Args>),
+    /// Run a trial again against its recorded answers
+    Replay(Box<replay::Args>),
+    /// Print the lock of a run, a task or an agent
+    Lock(Box<lock::Args>),
+    /// Write results out
+    Export(Box<export::Args>),
+    /// Read a run archive into the store
+    Import(Box<import::Args>),
+    /// Frozen sets of tasks
+    Dataset(Box<dataset::Args>),
+    /// Fix an agent as it is, so that it may run on held-out tasks
+    Freeze(Box<freeze::Args>),
+    /// Free space that no kept record needs
+    Gc(Box<gc::Args>),
+    /// Print the JSON schema of experiment files
+    Schema(Box<schema::Args>),
     /// Import, list and remove images
     #[command(subcommand)]
     Image(image::Args),
-    /// Set up a project in this folder
+    /// Set up a project in this folder, or write a task or an agent
     Init(init::Args),
     /// View and change settings
     #[command(subcommand)]
@@ -53,6 +94,19 @@ impl Command {
             Self::List(args) => list::run(args, project),
             Self::Regrade(args) => regrade::run(args, project),
             Self::Review(args) => review::run(args, project),
+            Self::Check(args) => check::run(*args, project),
+            Self::Compare(args) => compare::run(*args, project),
+            Self::Report(args) => report::run(*args, project),
+            Self::Resume(args) => resume::run(*args, project),
+            Self::Cancel(args) => cancel::run(*args, project),
+            Self::Replay(args) => replay::run(*args, project),
+            Self::Lock(args) => lock::run(*args, project),
+            Self::Export(args) => export::run(*args, project),
+            Self::Import(args) => import::run(*args, project),
+            Self::Dataset(args) => dataset::run(*args, project),
+            Self::Freeze(args) => freeze::run(*args, project),
+            Self::Gc(args) => gc::run(*args, project),
+            Self::Schema(args) => schema::run(*args, project),
             Self::Image(args) => image::run(args, project),
             Self::Init(args) => init::run(args, project),
             Self::Config(args) => config::run(args, project),

@@ -55,6 +55,10 @@ pub struct Args {
     #[arg(long, value_name = "USD", value_parser = flags::dollars, help_heading = "Budgets")]
     budget: Option<f64>,
 
+    /// With two agents, stop as soon as one is shown to be better
+    #[arg(long)]
+    until_decided: bool,
+
     #[command(flatten)]
     pace: PaceFlags,
 
@@ -71,6 +75,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         max_cost_usd: args.max_cost,
         max_calls: args.max_calls.map(u64::from),
         budget_usd: args.budget,
+        until_decided: args.until_decided,
         ..flags::settings(project, &args.sandbox, &args.judging)?
     };
     let configured = project.config.model.as_deref().map(str::parse::<Model>).transpose()?;

@@ -1,0 +1,1 @@
+//! Whether a task is fit to measure with.

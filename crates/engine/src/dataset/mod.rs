@@ -1,0 +1,1 @@
+//! Named, frozen lists of tasks.

@@ -1,0 +1,1 @@
+//! Looking after what is stored: archives of runs, and freeing space.

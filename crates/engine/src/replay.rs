@@ -1,0 +1,1 @@
+//! Runs a trial again against its recorded answers.

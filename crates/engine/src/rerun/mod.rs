@@ -1,0 +1,1 @@
+//! Runs that rest on an earlier one: resumed, extended or locked.

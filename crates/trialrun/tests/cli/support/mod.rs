@@ -1,0 +1,7 @@
+mod project;
+mod task;
+mod testbed;
+
+pub use project::{Project, Ran};
+pub use task::{TaskFolder, grade};
+pub use testbed::{DEBIAN, User, needs, testbed};
