@@ -19,6 +19,7 @@ use crate::flags::SandboxFlags;
 use crate::view;
 
 const DOTENV: &str = ".env";
+const PATIENCE: &str = "TRIALRUN_SANDBOX_PATIENCE_SEC";
 
 pub struct Project {
     pub config: Config,
@@ -67,7 +68,12 @@ impl Project {
         let cache = cache.ok_or_else(|| {
             Error::new("there is no home folder to keep images in").hint("set TRIALRUN_CACHE")
         })?;
+        let patience = (self.lookup)(PATIENCE).map_or(Ok(600.0), |it| it.trim().parse());
+        let patience = patience.ok().filter(|it| (0.001..1e6).contains(it)).ok_or_else(|| {
+            Error::new(format!("{PATIENCE} is not a time")).hint("give seconds, below 1000000")
+        })?;
         Ok(Options {
+            patience: std::time::Duration::from_secs_f64(patience),
             cache,
             private: [".".into(), self.store_folder().into()]
                 .into_iter()

@@ -2,10 +2,9 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpListener};
+use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::de::DeserializeOwned;
@@ -13,9 +12,9 @@ use trialrun_core::{Blobs, Context, Digest, Error, Isolation, Limits, Result};
 
 use super::Native;
 use super::cgroup::Groups;
+use super::helper::Helper;
 use super::stub::{Archive, stub};
-use super::wire::{Answer, Channel, Job, Layout, Request};
-use super::zygote::{GONE, hear};
+use super::wire::{Job, Layout, Request};
 use crate::{
     Attached, Captured, Command, Content, Exit, Found, JudgeRules, Judged, Sandbox, Selection, Spec,
 };
@@ -23,11 +22,9 @@ use crate::{
 /// How often a running command's caller is asked whether to go on.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
-/// A supervisor that is silent for this long, other than while a command runs, is given up on.
-const PATIENCE: Duration = Duration::from_secs(600);
-
 pub struct Client {
-    channel: Channel,
+    // Ends the processes, so it is dropped before their groups.
+    supervisor: Helper,
     groups: Groups,
     limits: Limits,
     single_user: bool,
@@ -76,23 +73,21 @@ impl Client {
         }
         let doors: Vec<_> =
             groups.memory.iter().chain(&groups.cpu).map(|it| it.door.as_fd()).collect();
-        let channel = native.zygote.fork(&Job::Supervise(layout), &doors)?;
-        channel.0.set_read_timeout(Some(PATIENCE)).context(GONE)?;
-        channel.0.set_write_timeout(Some(PATIENCE)).context(GONE)?;
-        let client = Self {
-            channel,
+        let started = native.zygote.fork(&Job::Supervise(layout), &doors).and_then(|supervisor| {
+            match streams.iter_mut().try_for_each(|it| supervisor.channel.send_whole(it)) {
+                // A supervisor that stopped listening has said why.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+                sent => supervisor.check(sent)?,
+            }
+            supervisor.hear::<()>().map(|()| supervisor)
+        });
+        let supervisor = started.map_err(failed_to("start the sandbox"))?;
+        Ok(Self {
+            supervisor,
             groups,
             limits: spec.limits,
             single_user: native.single_user().is_some(),
-        };
-        if let Err(error) = streams.iter_mut().try_for_each(|it| client.channel.send_whole(it)) {
-            let _ = client.channel.0.shutdown(Shutdown::Write);
-            // A supervisor that stopped listening has said why.
-            if error.kind() != io::ErrorKind::BrokenPipe {
-                return Err(error).context("cannot fill the sandbox");
-            }
-        }
-        hear::<()>(&client.channel).map(|()| client)
+        })
     }
 
     /// Ends the sandbox, keeping its changes as a layer.
@@ -101,29 +96,28 @@ impl Client {
     }
 
     fn tell(&self, request: &Request) -> Result<()> {
-        self.channel.send(request).context(GONE)
-    }
-
-    fn answer<T: DeserializeOwned>(&self, action: &str) -> Result<T> {
-        hear(&self.channel).map_err(|error| error.during(format_args!("cannot {action}")))
+        self.supervisor.check(self.supervisor.channel.send(request))
     }
 
     fn ask<T: DeserializeOwned>(&self, action: &str, request: &Request) -> Result<T> {
-        self.tell(request)?;
-        self.answer(action)
+        self.tell(request).and_then(|()| self.supervisor.hear()).map_err(failed_to(action))
     }
 
-    fn ask_for_descriptors<const N: usize>(&self, request: &Request) -> Result<[OwnedFd; N]> {
-        self.tell(request)?;
-        let (answer, fds) = self.channel.receive_with::<Answer<()>>().context(GONE)?;
-        answer.map_err(Error::new)?;
+    fn ask_for_descriptors<const N: usize>(
+        &self,
+        action: &str,
+        request: &Request,
+    ) -> Result<[OwnedFd; N]> {
+        let heard = self.tell(request).and_then(|()| self.supervisor.hear_with::<()>());
+        let fds = heard.map_err(failed_to(action))?.1;
         fds.try_into().map_err(|_| Error::new("this process has no descriptors left"))
     }
 
     fn upload(&self, action: &str, request: &Request, tar: &mut dyn Read) -> Result<()> {
-        self.tell(request)?;
-        self.channel.send_whole(tar).context(format_args!("cannot {action}"))?;
-        self.answer(action)
+        let supervisor = &self.supervisor;
+        let sent =
+            self.tell(request).and_then(|()| supervisor.check(supervisor.channel.send_whole(tar)));
+        sent.and_then(|()| supervisor.hear()).map_err(failed_to(action))
     }
 
     fn download<T: DeserializeOwned>(
@@ -132,11 +126,12 @@ impl Client {
         request: &Request,
         out: &mut dyn Write,
     ) -> Result<T> {
-        self.tell(request)?;
-        let copied = self.channel.receive_stream(|stream| io::copy(stream, out));
-        let answer = self.answer(action);
-        copied.context(format_args!("cannot {action}")).and(answer)
+        self.tell(request).and_then(|()| self.supervisor.download(out)).map_err(failed_to(action))
     }
+}
+
+fn failed_to(action: &str) -> impl Fn(Error) -> Error {
+    move |error| error.during(format_args!("cannot {action}"))
 }
 
 fn raw(paths: &[PathBuf]) -> Vec<OsString> {
@@ -161,23 +156,25 @@ impl Sandbox for Client {
     }
 
     fn listen(&mut self) -> Result<TcpListener> {
-        self.ask_for_descriptors(&Request::Listen).map(|[socket]| socket.into())
+        self.ask_for_descriptors("open a port", &Request::Listen).map(|[socket]| socket.into())
     }
 
     fn run(&mut self, command: &Command, go_on: &mut dyn FnMut() -> bool) -> Result<Exit> {
         self.tell(&Request::Run(command.clone()))?;
-        while poll(&mut [PollFd::new(&self.channel.0, PollFlags::IN)], Some(&TICK)) != Ok(1) {
+        while poll(&mut [PollFd::new(&self.supervisor.channel.0, PollFlags::IN)], Some(&TICK))
+            != Ok(1)
+        {
             if !go_on() {
                 self.tell(&Request::Interrupt)?;
                 break;
             }
         }
-        self.answer("run a command")
+        self.supervisor.hear().map_err(failed_to("run a command"))
     }
 
     fn attach(&mut self, command: &Command, terminal: Option<(u16, u16)>) -> Result<Attached> {
-        let [input, output] =
-            self.ask_for_descriptors(&Request::Attach(command.clone(), terminal))?;
+        let [input, output] = self
+            .ask_for_descriptors("start a command", &Request::Attach(command.clone(), terminal))?;
         Ok(Attached { input: input.into(), output: output.into() })
     }
 
@@ -203,7 +200,7 @@ impl Sandbox for Client {
 
     fn read(&mut self, path: &Path, max_bytes: u64) -> Result<Result<Vec<u8>, String>> {
         self.tell(&Request::Read { path: path.into(), max_bytes })?;
-        self.channel.receive().context(GONE)
+        self.supervisor.check(self.supervisor.channel.receive())
     }
 
     fn in_image(&mut self, paths: &[PathBuf]) -> Result<Vec<Option<Found>>> {
@@ -212,7 +209,7 @@ impl Sandbox for Client {
 
     fn revert(&mut self, paths: &[PathBuf]) -> Result<Result<(), String>> {
         self.tell(&Request::Revert(raw(paths)))?;
-        self.channel.receive().context(GONE)
+        self.supervisor.check(self.supervisor.channel.receive())
     }
 
     fn open_judge(&mut self, tests: &mut dyn Read, rules: &JudgeRules) -> Result<()> {
@@ -221,13 +218,5 @@ impl Sandbox for Client {
 
     fn close_judge(&mut self) -> Result<Judged> {
         self.ask("collect the verdict", &Request::CloseJudge)
-    }
-}
-
-impl Drop for Client {
-    /// The supervisor hangs up in turn once its processes and files are gone.
-    fn drop(&mut self) {
-        let _ = self.channel.0.shutdown(Shutdown::Write);
-        let _ = io::copy(&mut &self.channel.0, &mut io::sink());
     }
 }

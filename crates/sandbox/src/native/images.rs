@@ -11,7 +11,6 @@ use trialrun_core::{Context, Digest, Error, Result};
 
 use super::inside::layer_folder;
 use super::wire::Job;
-use super::zygote::hear;
 use super::{Native, host};
 use crate::alias::canonical;
 use crate::{HOST_IMAGE, Image};
@@ -36,6 +35,17 @@ impl Native {
         self.remember("images", image.digest(), &image)?;
         self.remember("names", Digest::of(name.as_bytes()), &(&name, &image))?;
         Ok(image)
+    }
+
+    /// Writes an imported image's root filesystem as a tar archive.
+    pub fn export_image(&self, name: &str, out: &mut dyn io::Write) -> Result<()> {
+        let image = self.named(name)?;
+        if image.on_host {
+            return Err(Error::new(
+                "the `host` image is this machine's own, and cannot be exported",
+            ));
+        }
+        self.zygote.fork(&Job::PackLayer(image.layers[0]), &[])?.download(out)
     }
 
     /// The imported images, by name.
@@ -63,7 +73,7 @@ impl Native {
             }
         }
         let layers = doomed.difference(&kept).copied().filter(|layer| self.has_layer(*layer));
-        hear(&self.zygote.fork(&Job::Remove(layers.map(layer_folder).collect()), &[])?)
+        self.zygote.fork(&Job::Remove(layers.map(layer_folder).collect()), &[])?.hear()
     }
 
     pub(super) fn named(&self, name: &str) -> Result<Image> {
@@ -130,9 +140,9 @@ impl Native {
 
     fn add_layer(&self, tar: &mut dyn Read, is_root: bool) -> Result<Digest> {
         // With the stream cut short, the other side gives up instead of keeping half a layer.
-        let channel = self.zygote.fork(&Job::AddLayer { is_root }, &[])?;
-        channel.send_whole(tar).map_err(Error::new)?;
-        hear(&channel)
+        let helper = self.zygote.fork(&Job::AddLayer { is_root }, &[])?;
+        helper.channel.send_whole(tar).map_err(Error::new)?;
+        helper.hear()
     }
 
     fn record(&self, kind: &str, key: Digest) -> std::path::PathBuf {

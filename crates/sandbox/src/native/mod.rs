@@ -4,6 +4,7 @@ mod build;
 mod cgroup;
 mod client;
 mod copy;
+mod helper;
 mod host;
 mod ids;
 mod images;
@@ -45,6 +46,8 @@ pub struct Options {
     pub private: Vec<PathBuf>,
     /// A bundle that this machine trusts in place of the usual one.
     pub certificates: Option<PathBuf>,
+    /// How long a sandbox may take over anything but a command before it is given up on.
+    pub patience: std::time::Duration,
 }
 
 pub struct Native {
@@ -76,7 +79,7 @@ impl Native {
         }
         files.push(("apt.conf".into(), apt.into()));
         Ok(Self {
-            zygote: Zygote::start(&folder, ids, files)?,
+            zygote: Zygote::start(&folder, ids, files, options.patience)?,
             hidden: host::shown(options.private.iter().chain([&options.cache])),
             own_certificates: options.certificates.is_some(),
             known_layers: Mutex::default(),

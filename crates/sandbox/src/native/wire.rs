@@ -39,6 +39,8 @@ pub enum Job {
     AddLayer {
         is_root: bool,
     },
+    /// Answered with a stream.
+    PackLayer(Digest),
     Remove(Vec<String>),
 }
 

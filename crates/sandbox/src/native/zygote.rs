@@ -5,10 +5,12 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit};
 use trialrun_core::{Context, Error, Result, Timestamp};
 
+use super::helper::Helper;
 use super::ids::Ids;
 use super::inside;
 use super::wire::{Answer, Channel, Job, Outfit};
@@ -26,16 +28,23 @@ pub fn serve_if_asked() {
 pub struct Zygote {
     channel: Mutex<Channel>,
     process: Child,
+    patience: Duration,
 }
 
 impl Zygote {
-    pub fn start(folder: &Path, ids: Ids, files: Vec<(String, Vec<u8>)>) -> Result<Self> {
+    pub fn start(
+        folder: &Path,
+        ids: Ids,
+        files: Vec<(String, Vec<u8>)>,
+        patience: Duration,
+    ) -> Result<Self> {
         // Each trial holds a few descriptors, and the usual soft limit is 1024.
         let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
         let current = Some(maximum.unwrap_or(u64::MAX).min(1 << 20));
         let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current, maximum });
 
         let (channel, far) = Channel::pair().context("cannot make a socket")?;
+        channel.0.set_read_timeout(Some(patience)).context(GONE)?;
         let process = Command::new("/proc/self/exe")
             .arg0(NAME)
             .env_clear()
@@ -46,44 +55,45 @@ impl Zygote {
             .context("cannot start the sandbox helper")?;
         let scratch = format!("{}-{}", std::process::id(), Timestamp::now().as_microsecond());
         let greet = || {
-            hear::<()>(&channel)?;
+            hear(&channel)?;
             ids.map(process.id())?;
             channel.send(&Outfit { ids: ids.count(), scratch, files }).context(GONE)?;
-            hear::<()>(&channel)
+            hear(&channel)
         };
         let greeted = greet().map_err(|error| {
             error.during("the native sandbox is not available").hint(
                 "it needs Linux 5.14 and user namespaces; `trialrun doctor` says what is missing",
             )
         });
-        let zygote = Self { channel: Mutex::new(channel), process };
+        let zygote = Self { channel: Mutex::new(channel), process, patience };
         greeted.map(|()| zygote)
     }
 
-    /// Forks a process for the job, and gives the channel to it.
-    pub fn fork(&self, job: &Job, fds: &[BorrowedFd]) -> Result<Channel> {
+    /// Forks a process for the job.
+    pub fn fork(&self, job: &Job, fds: &[BorrowedFd]) -> Result<Helper> {
         let (channel, far) = Channel::pair().context("cannot make a socket")?;
-        channel.send_with(job, fds).context(GONE)?;
-        self.channel
-            .lock()
-            .expect("no send panics")
-            .send_with(&(), &[far.0.as_fd()])
-            .context(GONE)?;
-        Ok(channel)
+        let asked = self.channel.lock().expect("no send panics").send_with(&(), &[far.0.as_fd()]);
+        drop(far);
+        asked.context(GONE)?;
+        let helper = Helper::greet(channel, self.patience)?;
+        helper.check(helper.channel.send_with(job, fds)).map(|()| helper)
     }
 }
 
 impl Drop for Zygote {
+    /// It ends once every sandbox has, and their files are gone.
     fn drop(&mut self) {
-        if let Ok(channel) = self.channel.get_mut() {
-            let _ = channel.0.shutdown(std::net::Shutdown::Both);
-            let _ = self.process.wait();
+        let Ok(channel) = self.channel.get_mut() else { return };
+        let _ = channel.0.shutdown(std::net::Shutdown::Write);
+        if channel.receive::<()>().is_err_and(|it| it.kind() == std::io::ErrorKind::WouldBlock) {
+            let _ = self.process.kill();
         }
+        let _ = self.process.wait();
     }
 }
 
-pub const GONE: &str = "the sandbox's helper process is gone";
+const GONE: &str = "the sandbox's helper process is gone";
 
-pub fn hear<T: serde::de::DeserializeOwned>(channel: &Channel) -> Result<T> {
-    channel.receive::<Answer<T>>().context(GONE)?.map_err(Error::new)
+fn hear(channel: &Channel) -> Result<()> {
+    channel.receive::<Answer<()>>().context(GONE)?.map_err(Error::new)
 }

@@ -42,11 +42,15 @@ pub fn add(channel: &Channel, scratch: &str, is_root: bool) -> io::Result<Digest
 /// Makes a layer of an overlay's upper folder. Its digest leaves file times out.
 pub fn commit(upper: &str) -> io::Result<Digest> {
     let mut hasher = Hasher::new();
-    let mut packer = Packer::new(&mut hasher, u64::MAX, false);
-    let folder = tree::open_folder(CWD, upper)?;
-    tree::walk(folder.as_fd(), "/".as_ref(), &mut |entry| packer.add(entry).map(|()| true))?;
-    drop(packer);
+    pack(upper, &mut hasher, false)?;
     publish(upper, Digest::from(&hasher))
+}
+
+pub fn pack(folder: &str, out: &mut dyn io::Write, keep_times: bool) -> io::Result<()> {
+    let (folder, mut packer) =
+        (tree::open_folder(CWD, folder)?, Packer::new(out, u64::MAX, keep_times));
+    tree::walk(folder.as_fd(), "/".as_ref(), &mut |entry| packer.add(entry).map(|()| true))?;
+    packer.finish()
 }
 
 fn publish(folder: &str, digest: Digest) -> io::Result<Digest> {

@@ -65,10 +65,17 @@ pub fn answer<T: serde::Serialize>(
 }
 
 fn work(channel: &Channel, scratch: &str, ids: u32) -> io::Result<()> {
+    let own = process::pidfd_open(process::getpid(), process::PidfdFlags::empty())?;
+    channel.send_with::<Answer<()>>(&Ok(()), &[own.as_fd()])?;
+    drop(own);
     let (job, cgroups) = channel.receive_with()?;
     let worked = match job {
         Job::Supervise(layout) => supervisor::supervise(channel, layout, cgroups, scratch, ids),
         Job::AddLayer { is_root } => answer(channel, layers::add(channel, scratch, is_root)),
+        Job::PackLayer(layer) => {
+            let folder = layers::layer_folder(layer);
+            answer(channel, channel.send_stream(|out| layers::pack(&folder, out, true)))
+        }
         Job::Remove(paths) => {
             let removed = paths.iter().try_for_each(|path| layers::discard(path, scratch));
             answer(channel, removed)
