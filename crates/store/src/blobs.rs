@@ -35,7 +35,9 @@ impl Store {
         let mut compressor = zstd::bulk::Compressor::new(COMPRESSION).context(WRITE)?;
         for (digest, bytes) in &blobs {
             let row = (digest.0, compressor.compress(bytes).context(WRITE)?);
-            let insert = transaction.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?)");
+            let insert = transaction.prepare_cached(
+                "INSERT INTO blobs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET zstd = ?2 WHERE zstd != ?2",
+            );
             insert.and_then(|mut it| it.execute(row)).context(WRITE)?;
         }
         let written = write(&transaction)?;
@@ -61,6 +63,23 @@ impl Store {
         })
     }
 
+    pub fn has_blob(&self, digest: Digest) -> Result<bool> {
+        if lock(&self.unsaved).blobs.contains_key(&digest) {
+            return Ok(true);
+        }
+        let is_inline = lock(&self.reader)
+            .prepare_cached("SELECT 1 FROM blobs WHERE digest = ?")
+            .and_then(|mut it| it.exists([digest.0]));
+        Ok(is_inline.context(READ)? || self.blob_file(digest).try_exists().context(READ)?)
+    }
+
+    /// Reads a blob to its end and gives its size, unless it is missing or damaged.
+    pub fn check_blob(&self, digest: Digest) -> Result<u64> {
+        let (mut hasher, damaged) = (Hasher::new(), format!("blob {} is damaged", digest.short()));
+        let size = io::copy(&mut self.open(digest)?, &mut hasher).context(&damaged)?;
+        if Digest::from(&hasher) == digest { Ok(size) } else { Err(Error::new(damaged)) }
+    }
+
     fn blob_file(&self, digest: Digest) -> PathBuf {
         self.folder.join("blobs").join(digest.to_string())
     }
@@ -68,6 +87,7 @@ impl Store {
 
 impl Blobs for Store {
     fn write(&self, fill: &mut dyn FnMut(&mut dyn Write) -> Result<()>) -> Result<Digest> {
+        self.keep_sweeps_away()?;
         let folder = self.folder.join("blobs");
         let mut sink =
             Sink { folder: &folder, hasher: Hasher::new(), small: Vec::new(), large: None };
@@ -80,7 +100,8 @@ impl Blobs for Store {
                 file.persist(self.blob_file(digest))?;
                 File::open(&folder)?.sync_all()
             };
-            if !self.blob_file(digest).exists() {
+            // Writing a damaged blob again mends it.
+            if !self.blob_file(digest).exists() || self.check_blob(digest).is_err() {
                 keep().context("cannot store a blob")?;
             }
             return Ok(digest);

@@ -1,39 +1,93 @@
-//! One writer to a run. The kernel releases a lease when its holder dies, however it dies.
+//! One writer to a run, and no sweep beside any writer. The kernel releases these locks when their
+//! holder dies, however it dies.
 
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use trialrun_core::{Context, Digest, Error, Result};
 
-use crate::Store;
+use crate::{Store, lock};
+
+/// The file in `locks/` that writers share and a sweep has to itself.
+const WRITERS: &str = "writers";
 
 pub struct Lease {
     _file: File,
 }
 
+/// Who has a run's lease.
+pub struct Holder {
+    /// As the process itself gave it, so it may be of another machine or container.
+    pub process: Option<i32>,
+    /// What that process has open.
+    pub file: PathBuf,
+}
+
 impl Store {
     pub fn lease(&self, run: &str) -> Result<Lease> {
         let action = "cannot lock the run";
-        fs::create_dir_all(self.folder.join("locks")).context(action)?;
-        let mut file =
-            File::options().create(true).append(true).open(self.lease_file(run)).context(action)?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::Error(error)) => return Err(error).context(action),
-            Err(TryLockError::WouldBlock) => {
-                let holder = fs::read_to_string(self.lease_file(run)).unwrap_or_default();
-                return Err(Error::new(format!(
-                    "run `{run}` is being written by process {holder}"
-                ))
-                .hint("wait for it to end, or stop it"));
-            }
+        self.keep_sweeps_away()?;
+        let mut file = open(&self.lease_file(run)).context(action)?;
+        if !is_taken(file.try_lock()).context(action)? {
+            let holder = fs::read_to_string(self.lease_file(run)).unwrap_or_default();
+            return Err(Error::new(format!("run `{run}` is being written by process {holder}"))
+                .hint(format!("wait for it to end, or stop it with `trialrun cancel {run}`")));
         }
         file.set_len(0).and_then(|()| write!(file, "{}", std::process::id())).context(action)?;
         Ok(Lease { _file: file })
     }
 
+    /// Nothing, if the run is not being written.
+    pub fn holder(&self, run: &str) -> Result<Option<Holder>> {
+        let (file, action) = (self.lease_file(run), "cannot read the run's lock");
+        let opened = match File::open(&file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            opened => opened.context(action)?,
+        };
+        if is_taken(opened.try_lock_shared()).context(action)? {
+            return Ok(None);
+        }
+        let process = io::read_to_string(opened).context(action)?.parse().ok();
+        Ok(Some(Holder { process, file }))
+    }
+
+    /// A writer has blobs that no record names yet. Until it closes the store, nothing is swept.
+    pub(crate) fn keep_sweeps_away(&self) -> Result<()> {
+        let mut writing = lock(&self.writing);
+        if writing.is_none() {
+            let shared = self.writers_file().and_then(|file| file.lock_shared().map(|()| file));
+            *writing = Some(shared.context("cannot lock the store")?);
+        }
+        Ok(())
+    }
+
+    /// New writers wait while the file is open. Nothing, if another process is writing now.
+    pub(crate) fn keep_writers_away(&mut self) -> Result<Option<File>> {
+        *lock(&self.writing) = None;
+        let alone = |file: File| Ok(is_taken(file.try_lock())?.then_some(file));
+        self.writers_file().and_then(alone).context("cannot lock the store")
+    }
+
+    fn writers_file(&self) -> io::Result<File> {
+        fs::create_dir_all(self.folder.join("locks"))?;
+        open(&self.folder.join("locks").join(WRITERS))
+    }
+
     fn lease_file(&self, run: &str) -> PathBuf {
         self.folder.join("locks").join(Digest::of(run.as_bytes()).short())
+    }
+}
+
+fn open(path: &Path) -> io::Result<File> {
+    File::options().create(true).read(true).append(true).open(path)
+}
+
+/// Whether we got the lock.
+fn is_taken(attempt: Result<(), TryLockError>) -> io::Result<bool> {
+    match attempt {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
     }
 }

@@ -5,9 +5,14 @@ use std::ops::RangeInclusive;
 
 use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
-use trialrun_core::{Context, Error, Event, History, Result, Run};
+use trialrun_core::{
+    Context, Digest, Error, Event, History, Result, Run, Timestamp, Trial, Verdict,
+};
 
-use crate::{READ, Store, WRITE, lock};
+use crate::{Entry, READ, Store, WRITE, lock};
+
+/// The kind of entry that marks a run as made elsewhere.
+pub const IMPORTED: &str = "imported run";
 
 /// A run with the number of its trials in each status, by the newest verdicts.
 pub struct RunEntry {
@@ -24,6 +29,43 @@ impl Store {
         self.commit(|ledger| {
             events.iter().try_for_each(|event| insert(ledger, run, event)).context(WRITE)
         })
+    }
+
+    /// Commits a whole run from the archive with that digest. The caller holds its lease.
+    pub fn import_run(
+        &self,
+        run: &Run,
+        histories: &BTreeMap<u32, History>,
+        archive: Digest,
+    ) -> Result<()> {
+        self.commit(|ledger| {
+            Entry::new(IMPORTED, &run.id, &archive).insert(ledger)?;
+            insert_run(ledger, run).context(WRITE)?;
+            for (number, History { tries, verdicts, .. }) in histories {
+                tries
+                    .iter()
+                    .try_for_each(|it| insert_try(ledger, &run.id, *number, it))
+                    .context(WRITE)?;
+                verdicts
+                    .iter()
+                    .try_for_each(|it| insert_verdict(ledger, &run.id, *number, it))
+                    .context(WRITE)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Whether the run was made elsewhere, so that what it says and asks for is not the user's word.
+    pub fn is_imported(&self, run: &str) -> Result<bool> {
+        Ok(self.entry::<Digest>(IMPORTED, run)?.is_some())
+    }
+
+    /// The names of the runs that were begun at that instant.
+    pub fn runs_created(&self, at: Timestamp) -> Result<Vec<String>> {
+        lock(&self.reader)
+            .prepare("SELECT name FROM runs WHERE plan ->> 'created' = ?")
+            .and_then(|mut it| it.query_map([at.to_string()], |row| row.get(0))?.collect())
+            .context(READ)
     }
 
     pub fn has_run(&self, name: &str) -> Result<bool> {
@@ -95,29 +137,38 @@ impl Store {
     }
 }
 
-fn insert(ledger: &Connection, run: &str, event: &Event) -> Result<(), Box<dyn std::error::Error>> {
+type Inserted = Result<(), Box<dyn std::error::Error>>;
+
+fn insert(ledger: &Connection, run: &str, event: &Event) -> Inserted {
     match event {
-        Event::Began { run, .. } => {
-            let upsert = "INSERT INTO runs (name, plan) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET plan = ?2";
-            ledger.execute(upsert, (&run.id, serde_json::to_string(run)?))?;
-        }
+        Event::Began { run, .. } => insert_run(ledger, run),
         Event::Judged { slot, trial, verdict, .. } => {
-            if let Some(trial) = trial {
-                ledger
-                    .prepare_cached(
-                        "INSERT INTO tries SELECT id, ?2, ?3 FROM runs WHERE name = ?1",
-                    )?
-                    .execute((run, slot.number, serde_json::to_string(trial)?))?;
-            }
-            let status = serde_json::to_value(verdict.status)?;
-            ledger
-                .prepare_cached(
-                    "INSERT INTO verdicts SELECT id, ?2, ?3, ?4 FROM runs WHERE name = ?1",
-                )?
-                .execute((run, slot.number, status.as_str(), serde_json::to_string(verdict)?))?;
+            trial.iter().try_for_each(|trial| insert_try(ledger, run, slot.number, trial))?;
+            insert_verdict(ledger, run, slot.number, verdict)
         }
-        _ => {}
+        _ => Ok(()),
     }
+}
+
+fn insert_run(ledger: &Connection, run: &Run) -> Inserted {
+    let upsert =
+        "INSERT INTO runs (name, plan) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET plan = ?2";
+    ledger.execute(upsert, (&run.id, serde_json::to_string(run)?))?;
+    Ok(())
+}
+
+fn insert_try(ledger: &Connection, run: &str, number: u32, trial: &Trial) -> Inserted {
+    ledger
+        .prepare_cached("INSERT INTO tries SELECT id, ?2, ?3 FROM runs WHERE name = ?1")?
+        .execute((run, number, serde_json::to_string(trial)?))?;
+    Ok(())
+}
+
+fn insert_verdict(ledger: &Connection, run: &str, number: u32, verdict: &Verdict) -> Inserted {
+    let status = serde_json::to_value(verdict.status)?;
+    ledger
+        .prepare_cached("INSERT INTO verdicts SELECT id, ?2, ?3, ?4 FROM runs WHERE name = ?1")?
+        .execute((run, number, status.as_str(), serde_json::to_string(verdict)?))?;
     Ok(())
 }
 

@@ -3,23 +3,27 @@
 //! ```text
 //! STORE/ledger.sqlite   records, and small blobs
 //! STORE/blobs/DIGEST    large blobs, compressed with zstd
-//! STORE/locks/          one file for each run that is being written
+//! STORE/locks/          one file for each run that is being written, and one that writers share
 //! ```
 
 mod blobs;
 mod lease;
 mod ledger;
+mod register;
 mod schema;
+mod sweep;
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rusqlite::Connection;
 use trialrun_core::{Context, Error, Result};
 
-pub use lease::Lease;
+pub use lease::{Holder, Lease};
 pub use ledger::RunEntry;
+pub use register::Entry;
+pub use sweep::{Sweep, Swept};
 
 const LEDGER: &str = "ledger.sqlite";
 
@@ -29,6 +33,8 @@ pub struct Store {
     reader: Mutex<Connection>,
     writer: Mutex<Connection>,
     unsaved: Mutex<blobs::Unsaved>,
+    /// Locked from the first blob or lease on.
+    writing: Mutex<Option<File>>,
 }
 
 impl Store {
@@ -50,7 +56,8 @@ impl Store {
             })
         };
         let (writer, reader) = (connect()?.into(), connect()?.into());
-        Ok(Self { folder: folder.to_owned(), reader, writer, unsaved: Mutex::default() })
+        let (unsaved, writing) = Default::default();
+        Ok(Self { folder: folder.to_owned(), reader, writer, unsaved, writing })
     }
 
     /// Opens a store that must already exist.

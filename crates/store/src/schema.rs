@@ -17,6 +17,7 @@ const MIGRATIONS: [&str; 1] = ["
     CREATE INDEX verdicts_by_trial ON verdicts (run, number, status);
     CREATE TABLE blobs (digest BLOB NOT NULL UNIQUE, zstd BLOB NOT NULL);
     CREATE TABLE memos (key BLOB PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE register (kind TEXT NOT NULL, key TEXT, record TEXT NOT NULL, UNIQUE (kind, key));
 "];
 
 /// How long to wait for another process's commit.
@@ -68,4 +69,40 @@ fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
     let now = found.max(MIGRATIONS.len());
     transaction.pragma_update(None, "user_version", now as u32)?;
     transaction.commit().map(|()| now)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::{LEDGER, Store};
+
+    #[test]
+    fn a_newer_ledger_is_refused_unharmed() {
+        let folder = tempfile::tempdir().unwrap();
+        let ledger = folder.path().join(LEDGER);
+        Store::create(folder.path()).unwrap().log("note", &"kept").unwrap();
+        let newer = MIGRATIONS.len() as u32 + 1;
+        Connection::open(&ledger).unwrap().pragma_update(None, "user_version", newer).unwrap();
+        let before = fs::read(&ledger).unwrap();
+        let error = Store::create(folder.path()).err().unwrap();
+        assert!(error.message.contains(&format!("its format is version {newer}")), "{error}");
+        assert_eq!(error.hint.as_deref(), Some("upgrade trialrun"));
+        assert!(fs::read(&ledger).unwrap() == before);
+    }
+
+    #[test]
+    fn many_may_make_one_store_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        std::thread::scope(|scope| {
+            for number in 0..8 {
+                let path = folder.path();
+                scope.spawn(move || Store::create(path).unwrap().log("number", &number).unwrap());
+            }
+        });
+        let mut numbers: Vec<u8> = Store::open(folder.path()).unwrap().entries("number").unwrap();
+        numbers.sort_unstable();
+        assert_eq!(numbers, [0, 1, 2, 3, 4, 5, 6, 7]);
+    }
 }
