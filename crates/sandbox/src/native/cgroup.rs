@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use trialrun_core::Limits;
@@ -12,14 +11,12 @@ const PREFIX: &str = "trialrun-";
 const PERIOD_MICROS: f64 = 100_000.0;
 
 /// Groups are made under this process's own, so that limits set on it still hold.
-#[derive(Default)]
 pub struct Cgroups {
-    parents: OnceLock<[Option<PathBuf>; 2]>,
+    parents: [Option<PathBuf>; 2],
     made: AtomicU64,
 }
 
 /// One sandbox's groups. They can only be removed once its processes are gone.
-#[derive(Default)]
 pub struct Groups {
     pub memory: Option<Group>,
     pub cpu: Option<Group>,
@@ -32,11 +29,12 @@ pub struct Group {
 }
 
 impl Cgroups {
+    pub fn find() -> Self {
+        Self { parents: ["memory", "cpu"].map(own_group), made: AtomicU64::new(0) }
+    }
+
     pub fn make(&self, limits: &Limits) -> Groups {
-        if limits.memory_mb.is_none() && limits.cpus.is_none() {
-            return Groups::default();
-        }
-        let [memory, cpu] = self.parents.get_or_init(|| ["memory", "cpu"].map(own_group));
+        let [memory, cpu] = &self.parents;
         let name =
             format!("{PREFIX}{}-{}", std::process::id(), self.made.fetch_add(1, Ordering::Relaxed));
         let memory = memory.as_ref().zip(limits.memory_mb).and_then(|(parent, megabytes)| {

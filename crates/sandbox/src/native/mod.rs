@@ -83,7 +83,7 @@ impl Native {
             hidden: host::shown(options.private.iter().chain([&options.cache])),
             own_certificates: options.certificates.is_some(),
             known_layers: Mutex::default(),
-            cgroups: Cgroups::default(),
+            cgroups: Cgroups::find(),
             folder,
             ids,
         })
