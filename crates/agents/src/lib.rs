@@ -31,7 +31,7 @@ pub enum ModelUse {
 
 pub fn model_use(program: &Program) -> ModelUse {
     match program {
-        Program::Oracle | Program::Nop => ModelUse::Never,
+        Program::Oracle | Program::Nop | Program::Direct => ModelUse::Never,
         Program::Command { .. } => ModelUse::IfGiven,
         Program::ToolLoop { .. } => ModelUse::Always,
     }
@@ -60,7 +60,7 @@ pub fn declared_env<'a>(agent: &'a Agent, task: &'a Task) -> Option<&'a Env> {
     match &agent.program {
         Program::Oracle => task.solution.as_ref().map(|solution| &solution.env),
         Program::Command { env, .. } => Some(env),
-        Program::Nop | Program::ToolLoop { .. } => None,
+        Program::Nop | Program::Direct | Program::ToolLoop { .. } => None,
     }
 }
 
@@ -77,7 +77,7 @@ pub fn folders(agent: &Agent, task: &Task) -> Vec<Folder> {
             let own = files.map(|files| folder("/agent", Content::Shared(files)));
             own.into_iter().chain([folder(TASK_FOLDER, instruction)]).collect()
         }
-        Program::Nop | Program::ToolLoop { .. } => Vec::new(),
+        Program::Nop | Program::Direct | Program::ToolLoop { .. } => Vec::new(),
     }
 }
 
@@ -88,7 +88,7 @@ pub fn act(
 ) -> Result<Acted, Fault> {
     let task = assignment.task;
     match &agent.program {
-        Program::Nop => Ok(Acted {
+        Program::Nop | Program::Direct => Ok(Acted {
             ended: Ended::Finished,
             exit_code: None,
             output: Output::default(),
@@ -113,8 +113,8 @@ pub fn act(
             let acted = run(sandbox, &command, assignment)?;
             Ok(Acted { last_message: last_words(&acted.output), ..acted })
         }
-        Program::ToolLoop { system_prompt, max_turns } => {
-            tool_loop::run(system_prompt, *max_turns, sandbox, assignment)
+        Program::ToolLoop { max_turns, .. } => {
+            tool_loop::run("", *max_turns, sandbox, assignment)
         }
     }
 }

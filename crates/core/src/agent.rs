@@ -3,7 +3,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Env, Error};
+use crate::{Digest, Env, Error, Setup};
 
 /// Anything that attempts a task. Two configurations are two agents.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -12,11 +12,28 @@ pub struct Agent {
     pub name: String,
     pub program: Program,
     pub model: Option<Model>,
+    #[serde(default)]
+    pub setup: Setup,
 }
 
 impl Agent {
+    pub fn new(name: impl Into<String>, program: Program) -> Self {
+        Self { name: name.into(), program, model: None, setup: Setup::default() }
+    }
+
+    /// The same on every machine, so it covers an install's version but not its image.
     pub fn digest(&self) -> Digest {
-        Digest::of_value(&(&self.program, &self.model))
+        let mut setup = self.setup.clone();
+        setup.install.iter_mut().for_each(|install| install.image = None);
+        Digest::of_value(&(&self.program, &self.model, setup))
+    }
+
+    /// Its folder, which is the only blob that it needs.
+    pub fn files(&self) -> Option<Digest> {
+        match self.program {
+            Program::Command { files, .. } | Program::ToolLoop { files, .. } => files,
+            Program::Oracle | Program::Nop | Program::Direct => None,
+        }
     }
 }
 
@@ -27,8 +44,10 @@ pub enum Program {
     Oracle,
     /// Does nothing.
     Nop,
-    /// A model with a shell tool.
-    ToolLoop { system_prompt: String, max_turns: u32 },
+    /// One completion, whose text is the submission.
+    Direct,
+    /// A model with a shell tool, and the folder `files` at `/agent`.
+    ToolLoop { max_turns: u32, files: Option<Digest> },
     /// A shell command, with the folder `files` at `/agent`.
     Command { command: String, files: Option<Digest>, env: Env },
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Judge, Recipe};
+use crate::{Digest, Judge, Offer, Recipe};
 
 /// Environment variables. A value that is wholly `${NAME}` or `${NAME:-default}` asks for a host
 /// variable; it stays in that form here, so that no secret is stored.
@@ -29,6 +29,8 @@ pub struct Task {
     pub agent_user: Option<String>,
     /// The agent is to leave services running, so detached processes outlive its deadline.
     pub services: bool,
+    #[serde(default)]
+    pub offer: Offer,
     pub judge: Judge,
     pub solution: Option<Solution>,
 }
@@ -46,6 +48,7 @@ impl Task {
             (&self.environment.workdir, &self.environment.env),
             (self.environment.network, self.environment.limits),
             (self.agent_timeout_sec, &self.agent_user, self.services),
+            &self.offer,
         ))
     }
 }

@@ -150,7 +150,7 @@ impl<'a> Venue<'a> {
 }
 
 fn builtin(name: &str, program: Program) -> Agent {
-    Agent { name: name.into(), program, model: None }
+    Agent::new(name, program)
 }
 
 impl Court for Venue<'_> {

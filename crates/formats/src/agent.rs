@@ -47,7 +47,7 @@ fn parse(folder: &Folder, text: &str) -> Result<(Agent, Vec<Warning>)> {
             name.expect(plain.then_some(text.trim()), "one line of text", "\"my-agent\"")
         });
         let name = declared.map_or_else(|| folder.name(), Ok)?.to_owned();
-        Ok(program(&root).map(|program| Agent { name, program, model: None }))
+        Ok(program(&root).map(|program| Agent::new(name, program)))
     })
 }
 
@@ -84,7 +84,7 @@ fn tool_loop(root: &Value) -> Option<Program> {
         root.get("program").error("a tool-loop agent needs a `system_prompt`", hint);
     }
     let max_turns = root.get("max_turns").count().unwrap_or(DEFAULT_MAX_TURNS);
-    Some(Program::ToolLoop { system_prompt: prompt.string()?.into(), max_turns })
+    Some(Program::ToolLoop { files: None, max_turns })
 }
 
 fn pack(folder: &Folder, blobs: &dyn Blobs, report: &Report) -> Result<Digest> {

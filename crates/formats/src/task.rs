@@ -74,6 +74,7 @@ impl Reader<'_> {
             agent_timeout_sec,
             agent_user,
             services,
+            offer: Default::default(),
             judge: judge?,
             solution: solution?,
         })
