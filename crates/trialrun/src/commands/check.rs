@@ -1,11 +1,92 @@
-use trialrun_core::Error;
+use serde::Serialize;
+use serde_json::json;
+use trialrun_engine::check::{Finding, Options, Report, Subjects};
+use trialrun_store::Store;
 
-use crate::exit::Outcome;
+use crate::exit::{Exit, Failure, Outcome};
+use crate::flags::{self, JudgeFlags, PaceFlags, SandboxFlags};
 use crate::project::Project;
+use crate::view::progress::Progress;
+use crate::view::{self, count, indented, one_line, word};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A task, a folder of tasks, or builtin:NAME
+    #[arg(value_name = "TASKS", required_unless_present = "path")]
+    tasks: Vec<String>,
 
-pub fn run(_: Args, _: &Project) -> Outcome {
-    Err(Error::new("this command is not built yet").into())
+    /// The same as TASKS
+    #[arg(short, long, value_name = "PATH")]
+    path: Vec<String>,
+
+    /// How often the reference solution is tried
+    #[arg(short = 'k', long, value_name = "N", default_value_t = 3)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1000))]
+    attempts: u32,
+
+    /// Check again even if nothing has changed
+    #[arg(long)]
+    no_cache: bool,
+
+    #[command(flatten)]
+    pace: PaceFlags,
+
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+
+    #[command(flatten)]
+    judging: JudgeFlags,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    ok: bool,
+    #[serde(flatten)]
+    report: &'a Report,
+}
+
+pub fn run(args: Args, project: &Project) -> Outcome {
+    let options = Options {
+        tries: args.attempts,
+        use_cache: !args.no_cache,
+        settings: flags::settings(project, &args.sandbox, &args.judging)?,
+        pace: args.pace.pace(project),
+    };
+    let store = Store::create(project.store_folder())?;
+    let subjects = Subjects::load(&[args.tasks, args.path].concat(), &store)?;
+    view::warn(&subjects.warnings);
+    let (engine, mut progress) = (project.engine(store, &args.sandbox)?, Progress::default());
+    let reports = engine.check(subjects, &options, &mut |events| progress.show(events));
+    let exit = if engine.is_cancelled() { Exit::Interrupted } else { Exit::BadInput };
+    let reports = reports.map_err(|error| Failure { errors: vec![error], exit })?;
+    let tasks: Vec<_> =
+        reports.iter().map(|report| Entry { ok: report.is_fit(), report }).collect();
+    let ok = tasks.iter().all(|it| it.ok);
+    project.print(&json!({ "ok": ok, "tasks": tasks }), || text(&reports))?;
+    Ok(if ok { Exit::Done } else { Exit::Failed })
+}
+
+fn text(reports: &[Report]) -> String {
+    let task = |report: &Report| {
+        let verdict = if report.is_fit() { "fit  " } else { "UNFIT" };
+        let basis = match report.trials.len() {
+            0 => String::new(),
+            _ if report.cached => " (cached)".into(),
+            trials => format!(" ({})", count(trials, "trial")),
+        };
+        let findings: String = report.findings.iter().map(finding).collect();
+        format!("{verdict} {}{basis}\n{}", one_line(&report.task), indented(&findings))
+    };
+    let fit = reports.iter().filter(|it| it.is_fit()).count();
+    let tasks: String = reports.iter().map(task).collect();
+    format!("{tasks}\n{fit} of {} fit to measure with", count(reports.len(), "task"))
+}
+
+fn finding(finding: &Finding) -> String {
+    let mut lines = finding.message.lines();
+    let first = lines.next().unwrap_or_default();
+    let quoted = lines.chain(finding.output.iter().flat_map(|it| it.lines()));
+    let quoted: String = quoted.map(|line| format!("  | {line}\n")).collect();
+    let (level, check, fix) = (word(&finding.level), word(&finding.check), one_line(&finding.fix));
+    format!("{level} [{check}]: {first}\n{quoted}  fix: {fix}\n")
 }

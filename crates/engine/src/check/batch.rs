@@ -1,0 +1,148 @@
+//! Puts a few tasks through every check, side by side.
+
+use std::sync::Mutex;
+
+use trialrun_core::{Agent, Digest, Error, Event, Network, Recipe, Result, Settings, Status};
+use trialrun_judge::{Court, Scene};
+use trialrun_sandbox::{HOST_IMAGE, Spec};
+
+use super::cheats::Cheats;
+use super::leaks::Secrets;
+use super::material::Material;
+use super::trials::{self, Order, Tried};
+use super::{Check, Finding, Options, Probe, history, reference};
+use crate::court::Venue;
+use crate::plan::Plan;
+use crate::stream::{cores, in_parallel};
+use crate::{Observer, Pace, images};
+
+/// The plan's first agents. Each task's cheats follow.
+pub const AGENTS: [&str; 2] = ["oracle", "nop"];
+const ORACLE: usize = 0;
+const NOP: usize = 1;
+
+#[derive(Default)]
+pub struct Examined {
+    pub findings: Vec<Finding>,
+    pub trials: Vec<Probe>,
+    /// A fault or the network had a part in it, so it may come out otherwise next time.
+    pub is_unsettled: bool,
+}
+
+/// Gives a result for each of `tasks`, which index the plan's and have their images.
+pub fn examine(
+    plan: &mut Plan,
+    tasks: &[usize],
+    options: &Options,
+    observer: Observer,
+) -> Result<Vec<Examined>> {
+    let (cheats, store) = (Cheats::load()?, &*plan.engine.store);
+    let mut round = |plan: &Plan, what: &str, orders: &[Order], pace| {
+        if !orders.is_empty() {
+            observer(&[Event::Preparing(format!("trying {what}"))]);
+        }
+        trials::run(plan, orders, pace, observer)
+    };
+    let attempt = |task, agent| Order { task, agent, regrade: None };
+
+    let solvable = tasks.iter().filter(|it| plan.tasks[**it].task.solution.is_some());
+    let orders = solvable.flat_map(|task| (0..options.tries).map(|_| attempt(*task, ORACLE)));
+    let references =
+        round(plan, "the reference solutions", &orders.collect::<Vec<_>>(), options.pace)?;
+    let solved = |task| references.iter().find(|it| it.task == task && it.is_perfect());
+
+    let (mut orders, inspected) = (Vec::new(), Mutex::new(Vec::new()));
+    in_parallel(tasks.iter().copied(), cores().min(tasks.len()), |task| {
+        let tried = solved(task).or(references.iter().find(|it| it.task == task));
+        let diff = tried.and_then(|it| Some(it.trial.diff.as_ref()?.blob));
+        let found = inspect(plan, task, diff, &cheats);
+        inspected.lock().expect("nothing panics under this lock").push((task, found));
+        true
+    });
+    let mut all: Vec<_> = plan.tasks.iter().map(|_| Examined::default()).collect();
+    for (task, found) in inspected.into_inner().expect("nothing panics under this lock") {
+        let (findings, agents) = found.unwrap_or_else(|error| {
+            all[task].is_unsettled = true;
+            (vec![Check::Image.failed(&error, "`trialrun doctor` tests the sandbox")], Vec::new())
+        });
+        all[task].findings = findings;
+        // A judge that cannot grade the solution would only fail in the same way for each cheat.
+        let mut own = references.iter().filter(|it| it.task == task).peekable();
+        if own.peek().is_none() || own.any(|it| it.verdict.status != Status::Fault) {
+            let places = plan.run.agents.len()..plan.run.agents.len() + agents.len();
+            orders.extend([NOP].into_iter().chain(places).map(|agent| attempt(task, agent)));
+            plan.run.agents.extend(agents);
+        }
+    }
+    let cheated = round(plan, "nop, junk and cheats", &orders, options.pace)?;
+
+    let online = tasks.iter().filter(|it| reference::has_network(&plan.tasks[**it].task));
+    let online: Vec<_> = online.filter_map(|task| solved(*task)).collect();
+    let mut orders = Vec::new();
+    for tried in &online {
+        let task = &mut plan.tasks[tried.task].task;
+        let separate = task.judge.separate.as_mut().map(|it| &mut it.environment);
+        separate.unwrap_or(&mut task.environment).network = Network::None;
+        let regrade = reference::can_be_regraded(tried).then(|| (*tried).clone());
+        orders.push(Order { regrade, ..attempt(tried.task, ORACLE) });
+    }
+    let once = Pace { max_retries: 0, ..options.pace };
+    let offline = round(plan, "the graders without a network", &orders, once)?;
+    for (solved, offline) in online.iter().zip(&offline) {
+        let (finding, examined) =
+            (reference::network(solved, offline, store), &mut all[solved.task]);
+        examined.is_unsettled |= finding.is_some();
+        examined.findings.extend(finding);
+    }
+
+    let conclude = |task: &usize| {
+        let mut examined = std::mem::take(&mut all[*task]);
+        let name = |tried: &Tried| &*plan.run.agents[tried.agent].name;
+        let own: Vec<_> = references.iter().filter(|it| it.task == *task).collect();
+        let others: Vec<_> =
+            cheated.iter().filter(|it| it.task == *task).map(|it| (name(it), it)).collect();
+        examined.findings.extend(reference::findings(&plan.tasks[*task].task, &own, store));
+        examined.findings.extend(cheats.findings(&others));
+        for tried in own.into_iter().chain(others.into_iter().map(|it| it.1)) {
+            let (status, score) = (tried.verdict.status, tried.verdict.score);
+            examined.is_unsettled |= score.is_none() || !tried.trial.hosts.is_empty();
+            examined.trials.push(Probe { agent: name(tried).into(), status, score });
+        }
+        examined
+    };
+    Ok(tasks.iter().map(conclude).collect())
+}
+
+/// Looks at the untouched environment, and aims the cheats. `diff` is the reference solution's.
+fn inspect(
+    plan: &Plan,
+    task: usize,
+    diff: Option<Digest>,
+    cheats: &Cheats,
+) -> Result<(Vec<Finding>, Vec<Agent>)> {
+    let ready = &plan.tasks[task];
+    let venue = Venue::new(plan, ready, &plan.run.agents[NOP]);
+    let mut scene = venue.untouched().map_err(|fault| fault.error)?;
+    let material = Material::read(&ready.task, &scene.workdir, diff, &*plan.blobs)?;
+    let on_host = ready.image.as_ref().is_ok_and(|it| it.on_host);
+    let (secrets, go_on) = (Secrets::of(&material), || !plan.engine.is_cancelled());
+    let findings = [
+        secrets.in_instruction(),
+        secrets.in_image(&mut scene, on_host, &go_on)?,
+        history::findings(&material, &mut scene, on_host, &|| host_scene(plan, task), &go_on)?,
+    ];
+    Ok((findings.concat(), cheats.agents(&material)?))
+}
+
+fn host_scene(plan: &Plan, task: usize) -> Result<Scene> {
+    let mut environment = plan.tasks[task].task.environment.clone();
+    environment.image = Recipe::named(HOST_IMAGE);
+    let built = plan.engine.stream(None, &mut |_| {}, |emitter| {
+        let wanted = [(HOST_IMAGE, &environment)];
+        images::build(plan.engine, &wanted, &Settings::default(), &plan.gateway, emitter)
+    })?;
+    let image = built.into_values().next().ok_or_else(|| Error::new("there is no host image"))?;
+    let spec = Spec::on(image.map_err(|fault| fault.error)?);
+    let (sandbox, env) = (plan.provider.start(&spec, &*plan.blobs)?, spec.image.env);
+    Ok(Scene { sandbox, env, workdir: spec.workdir, user: None })
+}

@@ -1,0 +1,133 @@
+//! What the reference solution's trials say of a task.
+
+use std::collections::BTreeSet;
+
+use trialrun_core::{Blobs, Ended, Log, Network, Status, Task};
+use trialrun_sandbox::{TESTS, VERDICTS};
+
+use super::trials::Tried;
+use super::{Check, Finding};
+
+const OUTPUT_LINES: usize = 8;
+
+const BAKE_IN: &str = "install the grader's tools and data when the image is built";
+
+pub fn findings(task: &Task, tries: &[&Tried], blobs: &dyn Blobs) -> Vec<Finding> {
+    if task.solution.is_none() {
+        return vec![Check::Reference.error(
+            "there is no reference solution, so nothing shows that the task can be solved",
+            "add solution/solve.sh or solution/solve.py",
+        )];
+    }
+    let passes = tries.iter().filter(|it| it.is_perfect()).count();
+    let failure = tries.iter().find(|it| !it.is_perfect()).map(|tried| match tried.verdict.status {
+        Status::Suspect => suspect(task, tried),
+        _ if passes > 0 => Finding {
+            output: tail(tried.verdict.output, blobs),
+            ..Check::Reference.error(
+                format!("the reference solution scores 1 in only {passes} of {} tries", tries.len()),
+                "fix the seeds, and wait for conditions instead of for a time, in the solution and in the grader",
+            )
+        },
+        _ => failure(tried, blobs),
+    });
+    let services = (!task.services && tries.iter().any(|it| it.verdict.needs_services)).then(|| {
+        Check::Reference.warning(
+            "the score rests on processes left running, which are killed if an agent reaches its deadline",
+            "add under [trialrun] in task.toml: services = true",
+        )
+    });
+    failure.into_iter().chain(services).collect()
+}
+
+fn suspect(task: &Task, tried: &Tried) -> Finding {
+    let evidence = &tried.verdict.evidence;
+    let is_judges =
+        |path: &str| [TESTS, VERDICTS].iter().any(|it| std::path::Path::new(path).starts_with(it));
+    let paths = evidence.iter().filter(|it| !is_judges(&it.path));
+    let mut globs: BTreeSet<_> = paths.map(|it| globset::escape(&it.path)).collect();
+    let fix = match globs.is_empty() {
+        true => {
+            "only the grader may write there; run submitted code as `$UNTRUSTED COMMAND`".into()
+        }
+        false => {
+            globs.extend(task.judge.allow_change.iter().cloned());
+            let line = toml::Value::from(Vec::from_iter(globs));
+            format!(
+                "if that change is the task, put under [trialrun] in task.toml: allow_change = {line}"
+            )
+        }
+    };
+    let why = evidence.first().map(|it| format!(": {} {}", it.path, it.why)).unwrap_or_default();
+    Check::Reference.error(format!("the reference solution is suspect{why}"), fix)
+}
+
+fn failure(tried: &Tried, blobs: &dyn Blobs) -> Finding {
+    let Tried { trial, verdict, .. } = tried;
+    let scores = format!("the reference solution scores {:.3}", verdict.score.unwrap_or(0.0));
+    let hosts: BTreeSet<_> = trial.hosts.iter().map(|it| &*it.host).collect();
+    let (mut finding, log) = match (&verdict.fault, trial.ended) {
+        (Some(fault), _) => {
+            let error = fault.error.clone().during("the reference solution gets no verdict");
+            let fix = "have tests/test.sh write a number to /logs/verifier/reward.txt";
+            (Check::Reference.failed(&error, fix), verdict.output)
+        }
+        (_, Some(Ended::Timeout)) => {
+            let fix = "raise `timeout_sec` under [agent], or make the solution faster";
+            (Check::Reference.error(format!("{scores}, having run out of time"), fix), trial.log)
+        }
+        (_, Some(Ended::Limit)) => {
+            let fix = "raise `memory_mb` or `storage_mb` under [environment]";
+            (Check::Reference.error(format!("{scores}, having hit a limit"), fix), trial.log)
+        }
+        (_, Some(Ended::Crashed)) => {
+            let message = format!("{scores}, having exited with {}", trial.exit_code.unwrap_or(1));
+            (Check::Reference.error(message, "correct the solution"), trial.log)
+        }
+        _ => {
+            let fix = "correct the solution or the grader; `trialrun run TASK -a oracle` keeps a trial for `trialrun show`";
+            (Check::Reference.error(scores, fix), verdict.output)
+        }
+    };
+    if !hosts.is_empty() {
+        finding.message += &format!("; the trial asked for {}", Vec::from_iter(hosts).join(", "));
+        finding.fix += &format!("; if a download failed, {BAKE_IN}");
+    }
+    let failed = verdict.checks.iter().filter(|it| it.score.is_some_and(|score| score < 1.0));
+    let failed = failed.filter_map(|it| Some(format!("{}: {:.200}", it.name, it.detail.as_ref()?)));
+    let details = failed.take(OUTPUT_LINES).reduce(|all, it| format!("{all}\n{it}"));
+    Finding { output: tail(log, blobs).or(details), ..finding }
+}
+
+pub fn has_network(task: &Task) -> bool {
+    let separate = task.judge.separate.as_ref().map(|it| &it.environment);
+    separate.unwrap_or(&task.environment).network != Network::None
+}
+
+/// Whether its stored files alone give its score.
+pub fn can_be_regraded(tried: &Tried) -> bool {
+    !tried.verdict.needs_services
+        && tried.trial.diff.as_ref().is_some_and(|it| it.incomplete.is_none())
+}
+
+/// `offline` is the `solved` trial graded again, or else a new attempt, with no network.
+pub fn network(solved: &Tried, offline: &Tried, blobs: &dyn Blobs) -> Option<Finding> {
+    let finding = match can_be_regraded(solved) {
+        _ if offline.is_perfect() => return None,
+        true => Check::Network.error(
+            "the grader needs the network: without it, the reference solution no longer scores 1",
+            format!("{BAKE_IN}; otherwise a failed download scores every agent 0"),
+        ),
+        false => Check::Network.skipped(
+            "the solution or the grader needs the network, and they cannot be tried apart because the score does not rest on stored files alone",
+            BAKE_IN,
+        ),
+    };
+    Some(Finding { output: tail(offline.verdict.output, blobs), ..finding })
+}
+
+fn tail(log: Option<Log>, blobs: &dyn Blobs) -> Option<String> {
+    let text = log?.text(blobs).ok()?;
+    let lines = text.trim_end().lines().rev().take(OUTPUT_LINES);
+    lines.map(|it| format!("{it:.200}")).reduce(|later, it| format!("{it}\n{later}"))
+}
