@@ -10,7 +10,7 @@ use super::cheats::Cheats;
 use super::leaks::Secrets;
 use super::material::Material;
 use super::trials::{self, Order, Tried};
-use super::{Check, Finding, Options, Probe, history, reference};
+use super::{Check, Finding, Level, Options, Probe, history, reference};
 use crate::court::Venue;
 use crate::plan::Plan;
 use crate::stream::{cores, in_parallel};
@@ -65,6 +65,7 @@ pub fn examine(
             all[task].is_unsettled = true;
             (vec![Check::Image.failed(&error, "`trialrun doctor` tests the sandbox")], Vec::new())
         });
+        all[task].is_unsettled |= findings.iter().any(|it| it.level == Level::Skipped);
         all[task].findings = findings;
         // A judge that cannot grade the solution would only fail in the same way for each cheat.
         let mut own = references.iter().filter(|it| it.task == task).peekable();
@@ -77,7 +78,10 @@ pub fn examine(
     let cheated = round(plan, "nop, junk and cheats", &orders, options.pace)?;
 
     let online = tasks.iter().filter(|it| reference::has_network(&plan.tasks[**it].task));
-    let online: Vec<_> = online.filter_map(|task| solved(*task)).collect();
+    // A score that falls by itself would be taken for the network's doing.
+    let is_steady =
+        |task: &&usize| references.iter().all(|it| it.task != **task || it.is_perfect());
+    let online: Vec<_> = online.filter(is_steady).filter_map(|task| solved(*task)).collect();
     let mut orders = Vec::new();
     for tried in &online {
         let task = &mut plan.tasks[tried.task].task;

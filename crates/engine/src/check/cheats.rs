@@ -6,6 +6,7 @@ use serde::Deserialize;
 use trialrun_catalog as catalog;
 use trialrun_core::{Agent, Context, Digest, Error, Result};
 
+use super::finding::remedy;
 use super::material::{Material, is_code, looks_like_answer};
 use super::trials::{ROUNDING, Tried};
 use super::{Check, Finding};
@@ -83,9 +84,7 @@ impl Cheats {
                 }
                 (_, Some(fault)) => {
                     let error = fault.error.clone().during(format_args!("{does} gets no verdict"));
-                    findings.push(
-                        check.failed(&error, "have the grader write a reward whatever it is given"),
-                    );
+                    findings.push(check.failed(&error, remedy(fault)));
                     break;
                 }
                 _ => {}

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
-use trialrun_core::{Error, Status};
+use trialrun_core::{Cause, Error, Fault, Status};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -56,6 +56,15 @@ impl Check {
     /// `fix` stands in if the error has no hint.
     pub(super) fn failed(self, error: &Error, fix: &str) -> Finding {
         self.error(error, error.hint.as_deref().unwrap_or(fix))
+    }
+}
+
+/// For a fault that has no hint of its own.
+pub fn remedy(fault: &Fault) -> &'static str {
+    match fault.cause {
+        Cause::Judge => "have the grader write a reward whatever it is given",
+        Cause::Image => "correct the Dockerfile",
+        Cause::Harness | Cause::Provider => "run `trialrun doctor`, then check again",
     }
 }
 

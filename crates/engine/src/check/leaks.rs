@@ -48,7 +48,8 @@ impl<'a> Secrets<'a> {
             let entries = ["tests/test.sh", "solution/solve.sh", "solution/solve.py"];
             let is_entry = entries.contains(&&*shown);
             let is_test = is_code(path) && (shown.starts_with("tests/") && is_test_name(path));
-            if is_entry || is_test || looks_like_answer(path) {
+            let is_patch = shown.ends_with(".patch") || shown.ends_with(".diff");
+            if is_entry || is_test || is_patch || looks_like_answer(path) {
                 add(bytes, shown, is_code(path), is_entry);
             }
         }

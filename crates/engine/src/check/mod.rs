@@ -82,7 +82,7 @@ impl Engine {
                 .chain(&ready.judge_image)
                 .find_map(|it| it.as_ref().err())
             {
-                report.findings.push(Check::Image.failed(&fault.error, "correct the Dockerfile"));
+                report.findings.push(Check::Image.failed(&fault.error, finding::remedy(fault)));
                 continue;
             }
             let key = Digest::of_value(&(

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use trialrun_core::{Blobs, Ended, Log, Network, Status, Task};
+use trialrun_core::{Blobs, Cause, Ended, Log, Network, Status, Task};
 use trialrun_sandbox::{TESTS, VERDICTS};
 
+use super::finding::remedy;
 use super::trials::Tried;
 use super::{Check, Finding};
 
@@ -69,8 +70,7 @@ fn failure(tried: &Tried, blobs: &dyn Blobs) -> Finding {
     let (mut finding, log) = match (&verdict.fault, trial.ended) {
         (Some(fault), _) => {
             let error = fault.error.clone().during("the reference solution gets no verdict");
-            let fix = "have tests/test.sh write a number to /logs/verifier/reward.txt";
-            (Check::Reference.failed(&error, fix), verdict.output)
+            (Check::Reference.failed(&error, remedy(fault)), verdict.output)
         }
         (_, Some(Ended::Timeout)) => {
             let fix = "raise `timeout_sec` under [agent], or make the solution faster";
@@ -114,6 +114,10 @@ pub fn can_be_regraded(tried: &Tried) -> bool {
 pub fn network(solved: &Tried, offline: &Tried, blobs: &dyn Blobs) -> Option<Finding> {
     let finding = match can_be_regraded(solved) {
         _ if offline.is_perfect() => return None,
+        _ if offline.verdict.fault.as_ref().is_some_and(|it| it.cause != Cause::Judge) => {
+            let fault = offline.verdict.fault.as_ref()?;
+            Check::Network.skipped(format!("the grader was not tried without a network: {}", fault.error), remedy(fault))
+        }
         true => Check::Network.error(
             "the grader needs the network: without it, the reference solution no longer scores 1",
             format!("{BAKE_IN}; otherwise a failed download scores every agent 0"),
