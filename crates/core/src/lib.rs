@@ -30,7 +30,7 @@ pub use history::History;
 pub use judge::{Criterion, Judge, Method, Rule, Separate};
 pub use output::{Log, Output};
 pub use recipe::{Operation, Recipe, Step};
-pub use run::{LockedTask, Run, Settings, Slot, TrialId, Wave};
+pub use run::{LockedTask, Origin, Run, Settings, Slot, TrialId, Wave};
 pub use scoring::{Direction, Metric, Metrics, Range, Score, Scoring};
 pub use setup::{Feature, Install, McpServer, Offer, Setup, TaskTool};
 pub use task::{Env, Environment, Limits, Network, Solution, Task, asked_variable};

@@ -74,6 +74,18 @@ pub struct Settings {
     pub until_decided: bool,
     /// The run whose recorded answers stand in for the model's, so that this is no new evidence.
     pub replay_of: Option<String>,
+    /// By the agent's name. They change no result, and let `resume` see that a source has changed.
+    #[serde(default)]
+    pub agent_origins: BTreeMap<String, Origin>,
+}
+
+/// Where an agent was read from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// An absolute path, or `builtin:NAME`.
+    pub source: String,
+    /// [`Agent::digest`] as it was read, before the run pinned what it installs.
+    pub digest: Digest,
 }
 
 /// One planned trial. `task` and `agent` index the run's lists.

@@ -1,10 +1,11 @@
 //! A run made ready: its inputs checked, its images built and everything named by digest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use trialrun_core::{
-    Agent, Blobs, Context, Env, Error, Event, Fault, LockedTask, Program, Result, Run, Task,
+    Agent, Blobs, Context, Env, Error, Event, Fault, LockedTask, Program, Result, Run, Settings,
+    Task,
 };
 use trialrun_gateway::{Config, Gateway, Policy};
 use trialrun_sandbox::{Image, Provider};
@@ -51,84 +52,109 @@ impl<'a> Plan<'a> {
         spent_usd: f64,
         emitter: &Emitter,
     ) -> Result<Self> {
-        let settings = &run.settings;
-        let gateway = Gateway::new(Config {
-            base_url: engine.machine.gateway.base_url.clone().or(settings.base_url.clone()),
-            run_budget_usd: settings.budget_usd,
-            already_spent_usd: spent_usd,
-            ..engine.machine.gateway.clone()
-        });
-        let lookup = engine.machine.gateway.lookup.clone();
-        let variables =
-            Variables { lookup, gateway: gateway.clone(), allowed: settings.allow_env.clone() };
+        let gateway = engine.gateway(&run.settings, spent_usd);
+        let variables = engine.variables(&run.settings, &gateway);
         let agents = if purpose == Purpose::Attempt { &run.agents[..] } else { &[] };
-        check_models(&run, agents, &tasks, &variables)?;
-        Policy { allow_hosts: settings.allow_hosts.clone(), private: false }.check()?;
-        trialrun_judge::globs(&settings.allow_change)?;
+        if let Some(first) = obstacles(&run, agents, &tasks, &variables).into_iter().next() {
+            return Err(first);
+        }
+        let secrets = handed_over(agents, &tasks, &variables, emitter);
+        let provider = engine.provider()?;
         if purpose == Purpose::Attempt {
             holdout::admit(engine, &run, &tasks)?;
         }
-        let secrets = check_variables(agents, &tasks, &variables, emitter)?;
-
-        let provider = engine.provider()?;
         let installed = install::prepare(engine, &mut run, &tasks, purpose, &gateway, emitter)?;
-        let settings = &run.settings;
-        let mut kept = std::collections::HashMap::new();
-        for digest in run.tasks.iter().filter_map(|it| it.image).collect::<BTreeSet<_>>() {
-            kept.extend(provider.image(digest)?.map(|image| (digest, image)));
-        }
-        let kept = |index: usize| run.tasks.get(index).and_then(|it| kept.get(&it.image?));
-        let own = tasks
-            .iter()
-            .enumerate()
-            .filter(|it| kept(it.0).is_none())
-            .map(|(_, task)| (&*task.name, &task.environment));
-        let judges = tasks
-            .iter()
-            .filter_map(|task| Some((&*task.name, &task.judge.separate.as_ref()?.environment)));
-        let built = images::build(
-            engine,
-            &own.chain(judges).collect::<Vec<_>>(),
-            settings,
-            &gateway,
-            emitter,
-        )?;
-        let ready = |(index, task): (usize, Task)| Ready {
-            image: kept(index).map_or_else(
-                || built[&task.environment.image.digest()].clone(),
-                |it| Ok(it.clone()),
-            ),
-            judge_image: task
-                .judge
-                .separate
-                .as_ref()
-                .map(|it| built[&it.environment.image.digest()].clone()),
-            task,
-        };
-        let tasks: Vec<_> = tasks.into_iter().enumerate().map(ready).collect();
+        let tasks = Ready::all(engine, tasks, &run.tasks, &run.settings, &gateway, emitter)?;
         run.tasks = tasks.iter().map(|it| it.lock(&*engine.store)).collect::<Result<_>>()?;
         let blobs = Arc::new(Discreet::new(engine.store.clone(), secrets));
         Ok(Self { engine, provider, run, tasks, installed, gateway, variables, blobs })
     }
 }
 
-impl Ready {
-    fn lock(&self, blobs: &dyn Blobs) -> Result<LockedTask> {
-        let (task, digest) =
-            (&self.task, |image: &Result<Image, Fault>| image.as_ref().ok().map(Image::digest));
-        let cluster =
-            ["cluster", "template"].iter().find_map(|key| task.metadata.get(*key)?.as_str());
-        Ok(LockedTask {
-            name: task.name.clone(),
-            held_out: task.is_held_out(),
-            cluster: cluster.map(String::from),
-            record: blobs.put(&serde_json::to_vec(task).context("cannot store a task")?)?,
-            digest: task.digest(),
-            judge: task.judge.digest(),
-            image: digest(&self.image),
-            judge_image: self.judge_image.as_ref().and_then(digest),
+impl Engine {
+    pub(crate) fn gateway(&self, settings: &Settings, spent_usd: f64) -> Gateway {
+        Gateway::new(Config {
+            base_url: self.machine.gateway.base_url.clone().or(settings.base_url.clone()),
+            run_budget_usd: settings.budget_usd,
+            already_spent_usd: spent_usd,
+            ..self.machine.gateway.clone()
         })
     }
+
+    fn variables(&self, settings: &Settings, gateway: &Gateway) -> Variables {
+        let lookup = self.machine.gateway.lookup.clone();
+        Variables { lookup, gateway: gateway.clone(), allowed: settings.allow_env.clone() }
+    }
+
+    /// All that would keep the run's agents from these tasks, but for images.
+    pub(crate) fn obstacles(&self, run: &Run, tasks: &[Task]) -> Vec<Error> {
+        let variables = self.variables(&run.settings, &self.gateway(&run.settings, 0.0));
+        obstacles(run, &run.agents, tasks, &variables)
+    }
+}
+
+impl Ready {
+    /// A task keeps the images of the lock in its place, if they are still here.
+    pub(crate) fn all(
+        engine: &Engine,
+        tasks: Vec<Task>,
+        locks: &[LockedTask],
+        settings: &Settings,
+        gateway: &Gateway,
+        emitter: &Emitter,
+    ) -> Result<Vec<Self>> {
+        let (provider, mut kept) = (engine.provider()?, HashMap::new());
+        let locked = locks.iter().flat_map(|it| [it.image, it.judge_image]).flatten();
+        for digest in locked.collect::<BTreeSet<_>>() {
+            // The machine's own folders may have changed under an image that lies on them.
+            kept.extend(provider.image(digest)?.filter(|it| !it.on_host).map(|it| (digest, it)));
+        }
+        let own = |index: usize| kept.get(&locks.get(index)?.image?);
+        let judges = |index: usize, task: &Task| {
+            kept.get(&locks.get(index).filter(|it| it.judge == task.judge.digest())?.judge_image?)
+        };
+        let mut wanted = Vec::new();
+        for (index, task) in tasks.iter().enumerate() {
+            wanted.extend(own(index).is_none().then_some((&*task.name, &task.environment)));
+            let judge = task.judge.separate.as_ref().filter(|_| judges(index, task).is_none());
+            wanted.extend(judge.map(|it| (&*task.name, &it.environment)));
+        }
+        let built = images::build(engine, &wanted, settings, gateway, emitter)?;
+        let image = |kept: Option<&Image>, environment: &trialrun_core::Environment| {
+            kept.map_or_else(|| built[&environment.image.digest()].clone(), |it| Ok(it.clone()))
+        };
+        let ready = |(index, task): (usize, Task)| Self {
+            image: image(own(index), &task.environment),
+            judge_image: (task.judge.separate.as_ref())
+                .map(|it| image(judges(index, &task), &it.environment)),
+            task,
+        };
+        Ok(tasks.into_iter().enumerate().map(ready).collect())
+    }
+
+    pub(crate) fn lock(&self, blobs: &dyn Blobs) -> Result<LockedTask> {
+        let digest = |image: &Result<Image, Fault>| image.as_ref().ok().map(Image::digest);
+        Ok(LockedTask {
+            image: digest(&self.image),
+            judge_image: self.judge_image.as_ref().and_then(digest),
+            ..lock_task(&self.task, blobs)?
+        })
+    }
+}
+
+/// Without its images.
+pub fn lock_task(task: &Task, blobs: &dyn Blobs) -> Result<LockedTask> {
+    let cluster = ["cluster", "template"].iter().find_map(|key| task.metadata.get(*key)?.as_str());
+    Ok(LockedTask {
+        name: task.name.clone(),
+        held_out: task.is_held_out(),
+        cluster: cluster.map(String::from),
+        record: blobs.put(&serde_json::to_vec(task).context("cannot store a task")?)?,
+        digest: task.digest(),
+        judge: task.judge.digest(),
+        image: None,
+        judge_image: None,
+    })
 }
 
 /// Whose word an agent's declared variables are: the oracle's come from the task.
@@ -136,60 +162,67 @@ pub fn asker(agent: &Agent) -> Asker {
     if agent.program == Program::Oracle { Asker::Task } else { Asker::Agent }
 }
 
-fn check_models(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables) -> Result<()> {
-    let (settings, gateway) = (&run.settings, &variables.gateway);
+fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables) -> Vec<Error> {
+    let (settings, gateway, mut errors) = (&run.settings, &variables.gateway, Vec::new());
     let mut judges = Vec::from_iter(settings.judge_model.clone());
     for task in tasks {
-        agents.iter().try_for_each(|agent| trialrun_agents::check(agent, task))?;
-        judges.extend(trialrun_judge::check(task, settings)?);
+        errors.extend(agents.iter().filter_map(|agent| trialrun_agents::check(agent, task).err()));
+        match trialrun_judge::check(task, settings) {
+            Ok(models) => judges.extend(models),
+            Err(error) => errors.push(error),
+        }
         let needed = asked(&task.judge.env)
             .find(|(name, default)| default.is_none() && gateway.is_provider_key(name));
         if let (Some((name, _)), None) = (needed, &settings.judge_model) {
-            return Err(Error::new(format!(
-                "the judge asks for `{name}`, and gets a token for one model instead"
-            ))
-            .at(&task.source, None)
-            .hint("name that model with --judge-model PROVIDER/MODEL"));
+            let message =
+                format!("the judge asks for `{name}`, and gets a token for one model instead");
+            let hint = "name that model with --judge-model PROVIDER/MODEL";
+            errors.push(Error::new(message).at(&task.source, None).hint(hint));
         }
     }
     judges.sort_by_key(ToString::to_string);
     judges.dedup();
-    let agents = agents.iter().filter_map(|agent| agent.model.as_ref());
+    let models = agents.iter().filter_map(|agent| agent.model.as_ref());
     let capped =
-        agents.map(|model| (model, settings.max_cost_usd.or(settings.budget_usd).is_some()));
+        models.map(|model| (model, settings.max_cost_usd.or(settings.budget_usd).is_some()));
     for (model, is_capped) in
-        capped.chain(judges.iter().map(|model| (model, settings.budget_usd.is_some())))
+        capped.chain(judges.iter().map(|it| (it, settings.budget_usd.is_some())))
     {
-        gateway.check(model)?;
-        if is_capped {
-            gateway.check_price(model)?;
+        errors.extend(gateway.check(model).err());
+        errors.extend(is_capped.then(|| gateway.check_price(model).err()).flatten());
+    }
+    errors
+        .extend(Policy { allow_hosts: settings.allow_hosts.clone(), private: false }.check().err());
+    errors.extend(trialrun_judge::globs(&settings.allow_change).err());
+    for task in tasks {
+        for (env, asker) in declared(agents, task) {
+            errors.extend(variables.fill(env, asker, &Env::new()).err().map(|error| match asker {
+                Asker::Task => error.at(&task.source, None),
+                Asker::Agent => error.during("an agent asks for a variable"),
+            }));
         }
     }
-    Ok(())
+    errors
 }
 
-/// Gives the host's values that some sandbox will get.
-fn check_variables(
+/// The variables that the task and the agents declare for its sandboxes.
+fn declared<'a>(agents: &'a [Agent], task: &'a Task) -> impl Iterator<Item = (&'a Env, Asker)> {
+    let separate = task.judge.separate.as_ref().map(|it| &it.environment.env);
+    let own = [&task.environment.env, &task.judge.env].into_iter().chain(separate);
+    let of_agent = |agent| Some((trialrun_agents::declared_env(agent, task)?, asker(agent)));
+    own.map(|env| (env, Asker::Task)).chain(agents.iter().filter_map(of_agent))
+}
+
+/// The host's values that some sandbox will get.
+fn handed_over(
     agents: &[Agent],
     tasks: &[Task],
     variables: &Variables,
     emitter: &Emitter,
-) -> Result<BTreeSet<(String, String)>> {
+) -> BTreeSet<(String, String)> {
     let (mut secrets, mut wanted) = (BTreeSet::new(), BTreeSet::new());
     for task in tasks {
-        let separate = task.judge.separate.as_ref().map(|it| &it.environment.env);
-        let own = [&task.environment.env, &task.judge.env]
-            .into_iter()
-            .chain(separate)
-            .map(|env| (env, Asker::Task));
-        let declared = agents
-            .iter()
-            .filter_map(|agent| Some((trialrun_agents::declared_env(agent, task)?, asker(agent))));
-        for (env, asker) in own.chain(declared) {
-            variables.fill(env, asker, &Env::new()).map_err(|error| match asker {
-                Asker::Task => error.at(&task.source, None),
-                Asker::Agent => error.during("an agent asks for a variable"),
-            })?;
+        for (env, asker) in declared(agents, task) {
             secrets.extend(variables.handed_over(env, asker));
             wanted.extend(asked(env).map(|(name, _)| name));
         }
@@ -198,16 +231,11 @@ fn check_variables(
             task.solution.iter().flat_map(|it| variables.handed_over(&it.env, Asker::Task)),
         );
     }
-    for name in variables
-        .allowed
-        .iter()
-        .filter(|name| !agents.is_empty() && !wanted.contains(name.as_str()))
-    {
+    let unwanted = |name: &&String| !agents.is_empty() && !wanted.contains(name.as_str());
+    for name in variables.allowed.iter().filter(unwanted) {
         let warning = Error::new(format!("no task asks for `{name}`, so none gets it"));
-        emitter
-            .emit(Event::Warning(warning.hint(format!(
-                "a task asks with {name} = \"${{{name}}}\" under [environment.env]"
-            ))));
+        let hint = format!("a task asks with {name} = \"${{{name}}}\" under [environment.env]");
+        emitter.emit(Event::Warning(warning.hint(hint)));
     }
-    Ok(secrets)
+    secrets
 }

@@ -1,15 +1,18 @@
 //! A new run.
 
-use trialrun_core::{Agent, Error, Result, Run, Settings, Task, Timestamp, Usage, Wave};
-use trialrun_store::Lease;
+use trialrun_core::{
+    Agent, Error, History, LockedTask, Result, Run, Settings, Task, Timestamp, Wave,
+};
+use trialrun_store::{Lease, Store};
 
 use crate::plan::{Plan, Purpose};
-use crate::trial::{Job, Work};
+use crate::rerun::{Baseline, check_pins};
 use crate::{Engine, Observer, Pace};
 
 const MAX_TRIALS: usize = 10_000_000;
 const MAX_NAME_CHARS: usize = 100;
 
+#[derive(Clone)]
 pub struct Request {
     pub name: Option<String>,
     pub tasks: Vec<Task>,
@@ -19,6 +22,16 @@ pub struct Request {
     pub settings: Settings,
 }
 
+/// What a new run takes over from earlier ones.
+#[derive(Default)]
+pub struct Grounds {
+    /// The locks of the request's tasks, in their order, if they are to be held to them.
+    pub tasks: Vec<LockedTask>,
+    /// Those of its agents that a run has pinned.
+    pub agents: Vec<Agent>,
+    pub baseline: Option<Baseline>,
+}
+
 impl Request {
     /// The run, with its tasks still to be locked, and those tasks.
     pub(crate) fn into_run(self, id: String) -> Result<(Run, Vec<Task>)> {
@@ -26,31 +39,70 @@ impl Request {
         let (created, version) = (Timestamp::now(), env!("CARGO_PKG_VERSION").into());
         let waves = vec![Wave { tasks: tasks.len(), attempts }];
         let run = Run { id, created, version, tasks: Vec::new(), agents, waves, seed, settings };
-        if run.size() > MAX_TRIALS {
-            return Err(Error::new(format!(
-                "this would be {} trials, and a run holds at most {MAX_TRIALS}",
-                run.size()
-            ))
-            .hint("give a smaller -k"));
-        }
+        check_size(&run)?;
         Ok((run, tasks))
+    }
+}
+
+pub(crate) fn check_size(run: &Run) -> Result<()> {
+    if run.size() <= MAX_TRIALS {
+        return Ok(());
+    }
+    let size = run.size();
+    Err(Error::new(format!("this would be {size} trials, and a run holds at most {MAX_TRIALS}"))
+        .hint("give a smaller -k"))
+}
+
+pub(crate) fn check_shape(run: &Run) -> Result<()> {
+    let agents = run.agents.len();
+    if run.settings.until_decided && agents != 2 {
+        let message =
+            format!("--until-decided compares exactly two agents, and this run has {agents}");
+        return Err(Error::new(message).hint("give two, or leave --until-decided out"));
+    }
+    check_size(run)
+}
+
+pub(crate) fn check_name(name: &str, store: &Store) -> Result<()> {
+    let is_plain = name.chars().all(|it| it.is_alphanumeric() || "._-+".contains(it));
+    if !is_plain
+        || !name.starts_with(char::is_alphanumeric)
+        || name.chars().count() > MAX_NAME_CHARS
+    {
+        return Err(Error::new(format!("a run cannot be named `{name:.120}`")).hint(format!(
+            "use up to {MAX_NAME_CHARS} letters, digits and . _ - +, starting with a letter or digit"
+        )));
+    }
+    match store.has_run(name)? {
+        true => Err(Error::new(format!("there is already a run `{name}`"))
+            .hint(format!("give another --name, or go on with `trialrun resume {name}`"))),
+        false => Ok(()),
     }
 }
 
 impl Engine {
     /// Gives the run's id.
     pub fn run(&self, request: Request, pace: Pace, observer: Observer) -> Result<String> {
+        self.run_on(request, &Grounds::default(), pace, observer)
+    }
+
+    pub fn run_on(
+        &self,
+        request: Request,
+        grounds: &Grounds,
+        pace: Pace,
+        observer: Observer,
+    ) -> Result<String> {
         let (id, _lease) = self.claim_name(request.name.as_deref())?;
-        let (run, tasks) = request.into_run(id.clone())?;
+        let (mut run, tasks) = request.into_run(id.clone())?;
+        grounds.baseline.iter().try_for_each(|it| it.join(&mut run))?;
+        check_shape(&run)?;
+        run.tasks = grounds.tasks.clone();
         self.stream(Some(&id), observer, |emitter| {
             let plan = Plan::new(self, run, tasks, Purpose::Attempt, 0.0, emitter)?;
-            let job =
-                |slot| Job { slot, work: Work::Attempt { spent: Usage::default(), replay: None } };
-            if self.is_cancelled() {
-                return Err(Error::new("interrupted before the first trial"));
-            }
-            plan.carry_out(plan.run.slots().into_iter().map(job).collect(), pace, emitter);
-            Ok(())
+            check_pins(&plan, &grounds.tasks, &grounds.agents)?;
+            let histories = vec![History::default(); plan.run.size()];
+            plan.complete(histories, grounds.baseline.as_ref(), pace, emitter)
         })?;
         Ok(id)
     }
@@ -59,11 +111,7 @@ impl Engine {
     pub(crate) fn claim_name(&self, name: Option<&str>) -> Result<(String, Lease)> {
         let claim = |name: String| {
             let lease = self.store.lease(&name)?;
-            match self.store.has_run(&name)? {
-                true => Err(Error::new(format!("there is already a run `{name}`"))
-                    .hint("give another --name")),
-                false => Ok((name, lease)),
-            }
+            check_name(&name, &self.store).map(|()| (name, lease))
         };
         let Some(name) = name else {
             let time = Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string();
@@ -71,14 +119,6 @@ impl Engine {
                 claimed.or_else(|_| claim(format!("{time}-{count}")))
             });
         };
-        let is_plain = name.chars().all(|it| it.is_alphanumeric() || "._-+".contains(it));
-        if !is_plain
-            || !name.starts_with(char::is_alphanumeric)
-            || name.chars().count() > MAX_NAME_CHARS
-        {
-            return Err(Error::new(format!("a run cannot be named `{name:.120}`"))
-                .hint(format!("use up to {MAX_NAME_CHARS} letters, digits and . _ - +, starting with a letter or digit")));
-        }
         claim(name.to_owned())
     }
 }

@@ -1,1 +1,80 @@
-//! Runs that rest on an earlier one: resumed, extended or locked.
+//! What a run takes from earlier ones: its own unfinished trials, a lock, a baseline, a forecast.
+
+mod baseline;
+mod drift;
+mod forecast;
+mod lock;
+mod origin;
+mod preview;
+mod resume;
+mod spending;
+
+use trialrun_core::{Agent, Digest, History, Result, Run, Usage, Verdict};
+
+pub use baseline::Baseline;
+pub use forecast::{Detectable, ExpectedCost};
+pub use lock::{Lock, TaskLock};
+pub use origin::read_agents;
+pub use preview::Preview;
+pub use resume::Changes;
+
+pub use crate::run::Grounds;
+pub(crate) use drift::check_pins;
+
+use crate::Pace;
+use crate::plan::Plan;
+use crate::stream::Emitter;
+use crate::trial::{Job, Work};
+
+impl Plan<'_> {
+    /// Does whatever the trials with these histories still need, one for each slot.
+    pub(crate) fn complete(
+        &self,
+        mut histories: Vec<History>,
+        baseline: Option<&Baseline>,
+        pace: Pace,
+        emitter: &Emitter,
+    ) -> Result<()> {
+        if self.engine.is_cancelled() {
+            return Err(trialrun_core::Error::new("interrupted before the first trial"));
+        }
+        if let Some(baseline) = baseline {
+            baseline.copy_into(self, &mut histories, emitter)?;
+        }
+        let slots = self.run.slots().into_iter().zip(&histories);
+        let jobs = slots.filter_map(|(slot, past)| Some(Job { slot, work: work_left(past)? }));
+        spending::tallied(self, || self.carry_out(jobs.collect(), pace, emitter));
+        Ok(())
+    }
+}
+
+fn work_left(history: &History) -> Option<Work> {
+    let standing = history.verdicts.last();
+    // A fault with metrics is a value out of range, which only `regrade` can turn into a score.
+    if standing.is_some_and(|it| it.score.is_some() || !it.metrics.is_empty()) {
+        return None;
+    }
+    // Grading a try whose processes are gone, and running it again only if it failed, would give
+    // the agent two chances.
+    let gradable = history.tries.last().filter(|trial| {
+        trial.survivors == 0 && trial.diff.as_ref().is_some_and(|it| it.incomplete.is_none())
+    });
+    Some(match gradable.zip(standing) {
+        Some((trial, standing)) => Work::Grade {
+            trial: trial.clone().into(),
+            standing: Verdict { usage: Usage::default(), ..standing.clone() }.into(),
+        },
+        None => Work::Attempt { spent: history.usage(), replay: None },
+    })
+}
+
+/// The digest that the agent had when it was read, before the run pinned what it installs.
+fn digest_as_read(run: &Run, agent: &Agent) -> Digest {
+    run.settings.agent_origins.get(&agent.name).map_or_else(|| agent.digest(), |it| it.digest)
+}
+
+/// Whether the two were read alike, or pinned alike.
+fn is_same_agent((run, agent): (&Run, &Agent), (other_run, other): (&Run, &Agent)) -> bool {
+    agent.digest() == other.digest()
+        || digest_as_read(run, agent) == digest_as_read(other_run, other)
+}

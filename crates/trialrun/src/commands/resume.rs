@@ -1,11 +1,83 @@
-use trialrun_core::Error;
+use std::num::NonZeroU32;
 
+use trialrun_core::{Model, Settings};
+use trialrun_engine::rerun::{Baseline, Changes};
+
+use super::run::flags::{BudgetFlags, FilterFlags};
 use crate::exit::Outcome;
+use crate::flags::{self, JudgeFlags, PaceFlags, SandboxFlags};
 use crate::project::Project;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    run: String,
 
-pub fn run(_: Args, _: &Project) -> Outcome {
-    Err(Error::new("this command is not built yet").into())
+    /// Tasks to add; those that the run has are kept as they are
+    #[arg(value_name = "TASKS")]
+    tasks: Vec<String>,
+
+    /// The same as TASKS
+    #[arg(short, long, value_name = "PATH")]
+    path: Vec<String>,
+
+    /// How many attempts each agent is to have made at each task, in all
+    #[arg(short = 'k', long, visible_alias = "n-attempts", value_name = "N")]
+    attempts: Option<NonZeroU32>,
+
+    /// Refused unless it is what the run has; repeatable
+    #[arg(short, long, value_name = "PROVIDER/MODEL")]
+    model: Vec<Model>,
+
+    /// Go on with the stored copies of tasks, agents and images, even if their sources have changed
+    #[arg(long)]
+    locked: bool,
+
+    /// Reuse this stored agent's trials instead of paying for them again
+    #[arg(long, value_name = "RUN[:AGENT]")]
+    baseline: Option<String>,
+
+    #[command(flatten)]
+    filters: FilterFlags,
+
+    #[command(flatten)]
+    budgets: BudgetFlags,
+
+    #[command(flatten)]
+    pace: PaceFlags,
+
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+
+    #[command(flatten)]
+    judging: JudgeFlags,
+}
+
+pub fn run(args: Args, project: &Project) -> Outcome {
+    let store = project.store()?;
+    let sources = [args.tasks, args.path].concat();
+    if sources.is_empty() && args.filters.filter() != Default::default() {
+        let error =
+            trialrun_core::Error::new("filters choose among the tasks to add, and none is named");
+        return Err(error.hint("name them after the run, or leave the filters out").into());
+    }
+    let configured = flags::settings(project, &args.sandbox, &args.judging)?;
+    // The run has its own copy of what the config files said; only flags can contradict it.
+    let given = Settings {
+        allow_env: args.sandbox.allow_env.clone(),
+        allow_hosts: args.sandbox.allow_host.clone(),
+        judge_model: args.judging.judge_model.clone(),
+        ..configured
+    };
+    let changes = Changes {
+        tasks: super::run::select(&sources, &[], &args.filters, &store)?,
+        attempts: args.attempts.map(u32::from),
+        models: args.model,
+        settings: args.budgets.over(given),
+        baseline: args.baseline.map(|it| Baseline::load(&store, &it)).transpose()?,
+        locked: args.locked,
+    };
+    let engine = project.engine(store, &args.sandbox)?;
+    super::follow(&engine, project, |observer| {
+        engine.resume(&args.run, changes, args.pace.pace(project), observer).map(|()| args.run)
+    })
 }

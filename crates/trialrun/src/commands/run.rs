@@ -1,63 +1,83 @@
-use std::num::{NonZeroU32, NonZeroU64};
+mod file;
+pub(super) mod flags;
+mod locked;
+mod preview;
 
-use trialrun_core::{Error, Model, Settings};
-use trialrun_engine::{Request, load_agents, load_tasks};
+use std::collections::HashSet;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
+
+use trialrun_core::{Error, Model, Settings, Task};
+use trialrun_engine::rerun::{Baseline, Grounds, read_agents};
+use trialrun_engine::{Request, load_tasks};
+use trialrun_formats::experiment::Filter;
 use trialrun_store::Store;
 
-use crate::exit::Outcome;
-use crate::flags::{self, JudgeFlags, PaceFlags, SandboxFlags};
+use self::flags::{BudgetFlags, FilterFlags};
+use crate::exit::{Exit, Failure, Outcome};
+use crate::flags::{JudgeFlags, PaceFlags, SandboxFlags};
 use crate::project::Project;
-use crate::view;
+use crate::view::{self, progress::Progress};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A task, a folder of tasks, or builtin:NAME
-    #[arg(value_name = "TASKS", required_unless_present = "path")]
+    /// A task, a folder of tasks, builtin:NAME, a dataset NAME@VERSION, or an experiment file
+    #[arg(value_name = "TASKS")]
     tasks: Vec<String>,
 
     /// The same as TASKS
-    #[arg(short, long, value_name = "PATH")]
+    #[arg(short, long, value_name = "PATH", short_alias = 'd', alias = "dataset")]
     path: Vec<String>,
 
+    /// An experiment in TOML, YAML or JSON, or Harbor's job config; flags win over it
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
     /// oracle, nop, another built-in name, or a folder with an agent.toml; repeatable
-    #[arg(short, long, required = true)]
+    #[arg(short, long)]
     agent: Vec<String>,
 
     /// For the agents that use one; repeatable
     #[arg(short, long, value_name = "PROVIDER/MODEL")]
     model: Vec<Model>,
 
-    /// How often each agent attempts each task
-    #[arg(short = 'k', long, visible_alias = "n-attempts", value_name = "N", default_value = "1")]
-    attempts: NonZeroU32,
+    /// How often each agent attempts each task [default: 1]
+    #[arg(short = 'k', long, visible_alias = "n-attempts", value_name = "N")]
+    attempts: Option<NonZeroU32>,
 
     /// The run's id [default: the time, in UTC]
-    #[arg(long)]
+    #[arg(long, alias = "job-name")]
     name: Option<String>,
 
-    /// Fixes the order in which tasks are taken
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
+    /// Fixes the order in which tasks are taken [default: 0]
+    #[arg(long)]
+    seed: Option<u64>,
 
-    /// Stop an agent after this many tokens in one trial
-    #[arg(long, value_name = "N", help_heading = "Budgets")]
-    max_tokens: Option<NonZeroU64>,
+    /// Run exactly what this lock names; repeatable for locks of tasks and of agents
+    #[arg(long, value_name = "FILE|RUN")]
+    locked: Vec<String>,
 
-    /// Stop an agent after this cost in one trial
-    #[arg(long, value_name = "USD", value_parser = flags::dollars, help_heading = "Budgets")]
-    max_cost: Option<f64>,
-
-    /// Stop an agent after this many model calls in one trial
-    #[arg(long, value_name = "N", help_heading = "Budgets")]
-    max_calls: Option<NonZeroU64>,
-
-    /// Stop the whole run at this cost
-    #[arg(long, value_name = "USD", value_parser = flags::dollars, help_heading = "Budgets")]
-    budget: Option<f64>,
+    /// Reuse this stored agent's trials instead of paying for them again
+    #[arg(long, value_name = "RUN[:AGENT]")]
+    baseline: Option<String>,
 
     /// With two agents, stop as soon as one is shown to be better
     #[arg(long)]
     until_decided: bool,
+
+    /// Show the plan, what blocks it, its cost and the smallest difference that it could detect
+    #[arg(long)]
+    dry_run: bool,
+
+    /// A dry run that first measures the cost, with one real attempt at N of the tasks
+    #[arg(long, value_name = "N")]
+    pilot: Option<NonZeroUsize>,
+
+    #[command(flatten)]
+    filters: FilterFlags,
+
+    #[command(flatten)]
+    budgets: BudgetFlags,
 
     #[command(flatten)]
     pace: PaceFlags,
@@ -67,31 +87,127 @@ pub struct Args {
 
     #[command(flatten)]
     judging: JudgeFlags,
+
+    /// Tasks that an experiment gives filters of their own.
+    #[arg(skip)]
+    sets: Vec<(String, Filter)>,
+
+    /// Every agent, with the model that an experiment gives it.
+    #[arg(skip)]
+    paired: Vec<(String, Option<Model>)>,
 }
 
-pub fn run(args: Args, project: &Project) -> Outcome {
-    let settings = Settings {
-        max_tokens: args.max_tokens.map(u64::from),
-        max_cost_usd: args.max_cost,
-        max_calls: args.max_calls.map(u64::from),
-        budget_usd: args.budget,
-        until_decided: args.until_decided,
-        ..flags::settings(project, &args.sandbox, &args.judging)?
-    };
-    let configured = project.config.model.as_deref().map(str::parse::<Model>).transpose()?;
-    let models =
-        if args.model.is_empty() { Vec::from_iter(configured) } else { args.model.clone() };
-    let store = Store::create(project.store_folder())?;
-    let (agents, mut warnings) = load_agents(&args.agent, &models, &store)?;
-    if !args.model.is_empty() && agents.iter().all(|agent| agent.model.is_none()) {
-        warnings.push(Error::new("none of these agents uses a model, so -m has no effect"));
+pub fn run(mut args: Args, project: &Project) -> Outcome {
+    args.tasks.append(&mut args.path);
+    file::merge(&mut args)?;
+    args.paired.extend(args.agent.iter().map(|it| (it.clone(), None)));
+    if args.locked.is_empty() {
+        require(!(args.tasks.is_empty() && args.sets.is_empty()), !args.paired.is_empty())?;
     }
-    let loaded = load_tasks(&[args.tasks, args.path].concat(), &store)?;
-    view::warn(&[warnings, loaded.warnings].concat());
-    let (name, attempts, seed) = (args.name, args.attempts.get(), args.seed);
-    let request = Request { name, tasks: loaded.tasks, agents, attempts, seed, settings };
-    let engine = project.engine(store, &args.sandbox)?;
-    super::follow(&engine, project, |observer| {
-        engine.run(request, args.pace.pace(project), observer)
+    let (store, _scratch) = match args.dry_run && args.pilot.is_none() {
+        true if !Store::exists(project.store_folder()) => {
+            project.scratch_store().map(|(store, folder)| (store, Some(folder)))?
+        }
+        _ => (Store::create(project.store_folder())?, None),
+    };
+    let (request, grounds) = request(&args, project, &store)?;
+    let (engine, pace) = (project.engine(store, &args.sandbox)?, args.pace.pace(project));
+    if !args.dry_run && args.pilot.is_none() {
+        return super::follow(&engine, project, |it| engine.run_on(request, &grounds, pace, it));
+    }
+    let look = || engine.preview(request.clone(), &grounds, &mut |_| {});
+    let mut preview = look()?;
+    if let Some(size) = args.pilot.filter(|_| preview.blockers.is_empty()) {
+        let mut progress = Progress::default();
+        engine.pilot(&request, size.get(), pace, &mut |events| progress.show(events))?;
+        drop(progress);
+        preview = look()?;
+    }
+    project.print(&preview, || preview::text(&preview))?;
+    preview.blockers.iter().take(50).for_each(|it| view::log(&view::problem("error", it)));
+    Ok(match preview.blockers.is_empty() {
+        _ if engine.is_cancelled() => Exit::Interrupted,
+        true => Exit::Done,
+        false => Exit::BadInput,
     })
+}
+
+fn require(has_tasks: bool, has_agents: bool) -> Result<(), Vec<Error>> {
+    let needs = [
+        (has_tasks, "there are no tasks to run", "name some, such as builtin:smoke"),
+        (has_agents, "there is no agent to run", "give -a AGENT, such as -a oracle"),
+    ];
+    let missing = needs.iter().filter(|it| !it.0).map(|it| Error::new(it.1).hint(it.2));
+    Some(missing.collect::<Vec<_>>()).filter(|it| !it.is_empty()).map_or(Ok(()), Err)
+}
+
+fn request(args: &Args, project: &Project, store: &Store) -> Result<(Request, Grounds), Failure> {
+    let given = crate::flags::settings(project, &args.sandbox, &args.judging)?;
+    let given = args.budgets.over(Settings { until_decided: args.until_decided, ..given });
+    let mut request = Request {
+        name: args.name.clone(),
+        tasks: Vec::new(),
+        agents: Vec::new(),
+        attempts: args.attempts.map_or(1, u32::from),
+        seed: args.seed.unwrap_or(0),
+        settings: given.clone(),
+    };
+    let mut grounds = Grounds::default();
+    if let Some(lock) = locked::read(&args.locked, &given, store)? {
+        request.settings = locked::settings(&lock, args, given)?;
+        request.tasks = lock.gather(store)?;
+        request.attempts = lock.attempts.unwrap_or(request.attempts);
+        request.seed = lock.seed.unwrap_or(request.seed);
+        (request.agents, grounds.agents) = (lock.agents.clone(), lock.agents);
+        grounds.tasks = lock.tasks.into_iter().map(|it| it.locked).collect();
+    }
+    let mut errors = Vec::new();
+    let Request { agents, settings, .. } = &mut request;
+    let models = models(&args.model, project)?;
+    match read_agents(&args.paired, &models, agents, settings, store) {
+        Ok(warnings) => view::warn(&warnings),
+        Err(error) => errors.push(error),
+    }
+    if errors.is_empty() && !args.model.is_empty() && agents.iter().all(|it| it.model.is_none()) {
+        view::warn(&[Error::new("none of these agents uses a model, so -m has no effect")]);
+    }
+    match select(&args.tasks, &args.sets, &args.filters, store) {
+        Ok(tasks) => request.tasks.extend(tasks),
+        Err(more) => errors.extend(more),
+    }
+    let baseline = args.baseline.as_ref().map(|it| Baseline::load(store, it));
+    grounds.baseline = baseline.and_then(|it| it.map_err(|error| errors.push(error)).ok());
+    if !errors.is_empty() {
+        return Err(errors.into());
+    }
+    require(!request.tasks.is_empty(), !request.agents.is_empty())?;
+    Ok((request, grounds))
+}
+
+/// Those given, or else the configured one.
+pub(super) fn models(given: &[Model], project: &Project) -> Result<Vec<Model>, Error> {
+    let configured = project.config.model.as_deref().map(str::parse::<Model>).transpose()?;
+    Ok(if given.is_empty() { Vec::from_iter(configured) } else { given.to_vec() })
+}
+
+pub(super) fn select(
+    sources: &[String],
+    sets: &[(String, Filter)],
+    filters: &FilterFlags,
+    store: &Store,
+) -> Result<Vec<Task>, Vec<Error>> {
+    let load = |sources: &[String]| {
+        load_tasks(sources, store).inspect(|it| view::warn(&it.warnings)).map(|it| it.tasks)
+    };
+    let mut tasks = load(sources)?;
+    for (source, filter) in sets {
+        tasks.extend(filter.apply(load(std::slice::from_ref(source))?).map_err(|it| vec![it])?);
+    }
+    let (mut seen, mut names) = (HashSet::new(), HashSet::new());
+    tasks.retain(|it| seen.insert((it.name.clone(), it.source.clone())));
+    if let Some(second) = tasks.iter().find(|it| !names.insert(&it.name)) {
+        let error = Error::new(format!("two tasks are named `{}`", second.name));
+        return Err(vec![error.at(&second.source, None).hint("leave one of them out")]);
+    }
+    filters.filter().apply(tasks).map_err(|it| vec![it])
 }

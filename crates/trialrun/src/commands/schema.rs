@@ -1,11 +1,13 @@
-use trialrun_core::Error;
+use trialrun_formats::experiment::Experiment;
 
-use crate::exit::Outcome;
+use crate::exit::{Exit, Outcome};
 use crate::project::Project;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
-pub fn run(_: Args, _: &Project) -> Outcome {
-    Err(Error::new("this command is not built yet").into())
+pub fn run(_: Args, project: &Project) -> Outcome {
+    let schema = Experiment::schema();
+    project.print(&schema, || format!("{schema:#}"))?;
+    Ok(Exit::Done)
 }

@@ -1,0 +1,161 @@
+//! A run looked at, and not begun.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use trialrun_core::{Environment, Error, Recipe, Result, Run, Settings, Task};
+
+use super::forecast::{self, Detectable, ExpectedCost};
+use crate::plan::lock_task;
+use crate::run::{Grounds, check_name, check_shape};
+use crate::stream::Emitter;
+use crate::{Engine, Observer, Pace, Request, images};
+
+#[derive(Debug, Serialize)]
+pub struct Preview {
+    pub tasks: Vec<String>,
+    pub held_out: usize,
+    pub attempts: u32,
+    pub trials: usize,
+    /// How many of them the baseline has.
+    pub reused: usize,
+    pub agents: Vec<ExpectedCost>,
+    /// Absent when any agent's is unknown.
+    pub cost_usd: Option<f64>,
+    pub budget_usd: Option<f64>,
+    pub detectable: Detectable,
+    pub blockers: Vec<Error>,
+}
+
+impl Engine {
+    /// Builds and installs nothing, and is no use of held-out tasks.
+    pub fn preview(
+        &self,
+        request: Request,
+        grounds: &Grounds,
+        observer: Observer,
+    ) -> Result<Preview> {
+        let name = request.name.clone();
+        let (mut run, tasks) = request.into_run(name.clone().unwrap_or_default())?;
+        let mut blockers = Vec::from_iter(name.and_then(|it| check_name(&it, &self.store).err()));
+        blockers.extend(grounds.baseline.as_ref().and_then(|it| it.join(&mut run).err()));
+        let baseline = grounds.baseline.as_ref().filter(|_| blockers.is_empty());
+        blockers.extend(check_shape(&run).err());
+        run.tasks = tasks.iter().map(|it| lock_task(it, &*self.store)).collect::<Result<_>>()?;
+        blockers.extend(self.obstacles(&run, &tasks));
+        match self
+            .stream(None, observer, |emitter| self.find_images(&mut run, &tasks, grounds, emitter))
+        {
+            Ok(missing) => blockers.extend(missing),
+            Err(error) => blockers.push(error),
+        }
+        let mut seen = HashSet::new();
+        blockers.retain(|it| seen.insert(it.to_string()));
+
+        let mut slots = run.slots();
+        if let Some(baseline) = baseline {
+            let reuse = baseline.reuse(&run, |_| true, &*self.store)?;
+            blockers.extend(baseline.check_use(&reuse).err());
+            let reused: HashSet<_> = reuse.trials.iter().map(|it| it.0.number).collect();
+            slots.retain(|it| !reused.contains(&it.number));
+        }
+        let past = forecast::precedents(&self.store, &run)?;
+        let costs =
+            past.iter().enumerate().map(|(agent, it)| forecast::cost(&run, agent, &slots, it));
+        let agents: Vec<_> = costs.collect();
+        Ok(Preview {
+            tasks: tasks.iter().map(|it| it.name.clone()).collect(),
+            held_out: run.tasks.iter().filter(|it| it.held_out).count(),
+            attempts: run.attempts(),
+            trials: run.size(),
+            reused: run.size() - slots.len(),
+            cost_usd: agents.iter().map(|it| it.cost_usd).sum(),
+            agents,
+            budget_usd: run.settings.budget_usd,
+            detectable: forecast::detectable(&run, &past),
+            blockers,
+        })
+    }
+
+    /// Locks the images that need no building, and gives what is wrong with the others' bases.
+    fn find_images(
+        &self,
+        run: &mut Run,
+        tasks: &[Task],
+        grounds: &Grounds,
+        emitter: &Emitter,
+    ) -> Result<Vec<Error>> {
+        let base =
+            |it: &Environment| Environment { image: Recipe::named(&it.image.from), ..it.clone() };
+        let (provider, mut bases) = (self.provider()?, Vec::new());
+        for (index, task) in tasks.iter().enumerate() {
+            let pin = grounds.tasks.get(index);
+            let own = (pin.and_then(|it| it.image), &task.environment);
+            let judge = task.judge.separate.as_ref();
+            let judge = judge.map(|it| (pin.and_then(|it| it.judge_image), &it.environment));
+            for (is_own, (pin, environment)) in
+                [(true, own)].into_iter().chain(judge.map(|it| (false, it)))
+            {
+                if pin
+                    .map(|it| provider.image(it))
+                    .transpose()?
+                    .flatten()
+                    .is_none_or(|it| it.on_host)
+                {
+                    bases.push((
+                        index,
+                        is_own,
+                        pin,
+                        environment.image.steps.is_empty(),
+                        base(environment),
+                    ));
+                }
+            }
+        }
+        let wanted: Vec<_> = bases.iter().map(|it| (&*tasks[it.0].name, &it.4)).collect();
+        let gateway = self.gateway(&run.settings, 0.0);
+        let built = images::build(self, &wanted, &run.settings, &gateway, emitter)?;
+        let mut missing = Vec::new();
+        for (index, is_own, pin, is_whole, base) in &bases {
+            match &built[&base.image.digest()] {
+                Err(fault) => missing.push(fault.error.clone()),
+                Ok(image) if *is_whole => {
+                    let (task, found) = (&mut run.tasks[*index], image.digest());
+                    *(if *is_own { &mut task.image } else { &mut task.judge_image }) = Some(found);
+                    let other =
+                        pin.and_then(|it| super::drift::of_image("image", &task.name, it, found));
+                    missing.extend(other.map(|it| Error::new(it).during("not as locked")));
+                }
+                Ok(_) => {}
+            }
+        }
+        Ok(missing)
+    }
+
+    /// A real run of one attempt at `size` of the tasks, none of them held out. Gives its id.
+    pub fn pilot(
+        &self,
+        request: &Request,
+        size: usize,
+        pace: Pace,
+        observer: Observer,
+    ) -> Result<String> {
+        let mut tasks: Vec<_> = request.tasks.iter().filter(|it| !it.is_held_out()).collect();
+        if tasks.is_empty() {
+            return Err(Error::new("a pilot takes no held-out task, and there is no other")
+                .hint("run the pilot on open tasks of the same kind"));
+        }
+        trialrun_stats::shuffle(&mut tasks, request.seed);
+        let name =
+            format!("pilot-{}", trialrun_core::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f"));
+        let pilot = Request {
+            name: Some(name),
+            tasks: tasks.into_iter().take(size).cloned().collect(),
+            agents: request.agents.clone(),
+            attempts: 1,
+            seed: request.seed,
+            settings: Settings { until_decided: false, ..request.settings.clone() },
+        };
+        self.run(pilot, pace, observer)
+    }
+}

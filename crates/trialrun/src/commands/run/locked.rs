@@ -1,0 +1,98 @@
+//! `--locked`: a request that is taken from locks.
+
+use std::path::Path;
+
+use trialrun_core::{Error, Result, Settings};
+use trialrun_engine::rerun::Lock;
+use trialrun_store::Store;
+
+use super::Args;
+
+/// The locks as one. A run's lock is whole; those of tasks and of agents go together.
+pub fn read(names: &[String], given: &Settings, store: &Store) -> Result<Option<Lock>> {
+    let mut whole: Option<Lock> = None;
+    for name in names {
+        let lock = match Path::new(name).is_file() || name.contains('/') || name.ends_with(".json")
+        {
+            true => Lock::read(name.as_ref()).and_then(|it| with_leave(it, given, name))?,
+            false => Lock::of_run(store.run(Some(name))?, store)?,
+        };
+        let Some(first) = &mut whole else {
+            whole = Some(lock);
+            continue;
+        };
+        let is_twice =
+            lock.agents.iter().any(|new| first.agents.iter().any(|it| it.name == new.name));
+        if first.attempts.or(lock.attempts).is_some()
+            || is_twice
+            || !(first.tasks.is_empty() || lock.tasks.is_empty())
+        {
+            return Err(Error::new(format!("`{name}` locks what an earlier --locked has locked"))
+                .hint("give one lock of a run, or one of tasks and any of different agents"));
+        }
+        first.tasks.extend(lock.tasks);
+        first.agents.extend(lock.agents);
+        first.settings.image_aliases.extend(lock.settings.image_aliases);
+        first.settings.agent_origins.extend(lock.settings.agent_origins);
+    }
+    Ok(whole)
+}
+
+/// A file may come from anywhere, so it cannot by itself hand out variables, hosts or keys.
+fn with_leave(lock: Lock, given: &Settings, name: &str) -> Result<Lock> {
+    let locked = &lock.settings;
+    let lacking = |flag: &str, locked: &[String], given: &[String]| {
+        let lacking = locked.iter().filter(|it| !given.contains(it));
+        lacking.map(|it| format!("{flag} {it}")).collect::<Vec<_>>()
+    };
+    let url = locked.base_url.iter().filter(|_| given.base_url.is_none());
+    let flags = [
+        lacking("--allow-env", &locked.allow_env, &given.allow_env),
+        lacking("--allow-host", &locked.allow_hosts, &given.allow_hosts),
+        url.map(|it| format!("--base-url {it}")).collect(),
+    ];
+    let flags = flags.concat().join(" ");
+    if flags.is_empty() {
+        return Ok(lock);
+    }
+    Err(Error::new("this lock needs what only you can allow")
+        .at(name, None)
+        .hint(format!("give {flags}")))
+}
+
+/// The settings to run with. Flags that would change what is locked are refused.
+pub fn settings(lock: &Lock, args: &Args, given: Settings) -> Result<Settings> {
+    let (is_whole, budgets, judging) = (lock.attempts.is_some(), &args.budgets, &args.judging);
+    let (has_tasks, has_agents) = (!lock.tasks.is_empty(), !lock.agents.is_empty());
+    let is_new = |given: &[String], locked: &[String]| given.iter().any(|it| !locked.contains(it));
+    let changes = [
+        ("TASKS", has_tasks && !(args.tasks.is_empty() && args.sets.is_empty())),
+        ("a filter", has_tasks && args.filters.filter() != Default::default()),
+        ("-a", is_whole && !args.paired.is_empty()),
+        ("-m", has_agents && args.paired.is_empty() && !args.model.is_empty()),
+        ("-k", is_whole && args.attempts.is_some()),
+        ("--seed", is_whole && args.seed.is_some()),
+        ("--until-decided", is_whole && args.until_decided && !lock.settings.until_decided),
+        ("--max-tokens", is_whole && budgets.max_tokens.is_some()),
+        ("--max-cost", is_whole && budgets.max_cost.is_some()),
+        ("--max-calls", is_whole && budgets.max_calls.is_some()),
+        ("--score-range", is_whole && judging.score_range.is_some()),
+        ("--judge-model", is_whole && judging.judge_model.is_some()),
+        ("--allow-change", is_whole && !judging.allow_change.is_empty()),
+        ("--allow-env", is_whole && is_new(&args.sandbox.allow_env, &lock.settings.allow_env)),
+        ("--allow-host", is_whole && is_new(&args.sandbox.allow_host, &lock.settings.allow_hosts)),
+    ];
+    if let Some((flag, _)) = changes.iter().find(|it| it.1) {
+        return Err(Error::new(format!("{flag} would change what --locked fixes"))
+            .hint("leave one of the two out"));
+    }
+    let locked = lock.settings.clone();
+    // An alias can only say where a locked image is, since the image is held to its digest.
+    let mut image_aliases = given.image_aliases.clone();
+    image_aliases
+        .extend(locked.image_aliases.clone().into_iter().chain(args.sandbox.image_alias.clone()));
+    let (base_url, agent_origins) =
+        (given.base_url.clone().or(locked.base_url.clone()), locked.agent_origins.clone());
+    let rest = budgets.over(if is_whole { locked } else { given });
+    Ok(Settings { image_aliases, base_url, agent_origins, ..rest })
+}
