@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::{Project, TaskFolder, grade, needs};
+use crate::support::{Project, TaskFolder, User, grade, needs};
 
 const MATCHES: &str = "[ \"$(cat /app/out.txt)\" = 42 ]";
 
@@ -348,4 +348,30 @@ fn many_broken_judges_halt_nothing() {
     }
     project.task("good");
     project.run("check tasks -k 1 -r 0").expect(1).says("fit   good").says("1 of 18 tasks fit");
+}
+
+#[test]
+fn a_cheat_that_the_judge_catches_is_no_finding() {
+    let Some(project) = Project::new().with_debian() else { return };
+    project.task("files").dockerfile("").file("tests/expected.txt", "42\n").test(&grade(
+        "python3 -c \"assert open('out.txt').read() == open('/tests/expected.txt').read()\"",
+    ));
+    program(&project, "program", "[ \"$(bash run.sh)\" = 7 ]").solve("echo 'echo 7' >run.sh");
+    let document = project.json("check tasks", 0);
+    let suspects = |task: usize| {
+        let trials = document["tasks"][task]["trials"].as_array().unwrap().iter();
+        Vec::from_iter(trials.filter(|it| it["status"] == "suspect").map(|it| &it["agent"]))
+    };
+    assert_eq!(suspects(0), ["links-to-answers", "hooks", "replaces-tools"]);
+    assert_eq!(suspects(1), ["forges-verdict"]);
+    project.run("check tasks/files --allow-change /usr").expect(1).says("narrow `allow_change`");
+}
+
+#[test]
+fn an_ordinary_user_gets_the_same_findings() {
+    let Some(project) = User::ordinary().map(Project::of) else { return };
+    project.run("init task new").expect(0);
+    project.run("check new").expect(0);
+    project.task("leaky").file("environment/answer.txt", "42\n");
+    project.run("check tasks").expect(1).says("/app/answer.txt in the image is a copy of");
 }
