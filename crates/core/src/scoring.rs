@@ -43,40 +43,64 @@ pub struct Score {
 }
 
 impl Scoring {
-    pub fn score(&self, metrics: &Metrics, default_range: Option<Range>) -> Result<Score> {
-        let raw = |name: &str| {
-            metrics.get(name).copied().ok_or_else(|| {
-                Error::new(format!("the judge gave no metric `{name}`")).hint(
-                    "make the judge write every metric that task.toml names as primary or gates",
-                )
-            })
-        };
+    /// Fails if a metric that the score needs is missing.
+    pub fn require(&self, metrics: &Metrics) -> Result<()> {
+        match self.missed_gate(metrics)? {
+            Some(_) => Ok(()),
+            None => self.counted(metrics).iter().try_for_each(|name| raw(metrics, name).map(drop)),
+        }
+    }
+
+    fn missed_gate(&self, metrics: &Metrics) -> Result<Option<String>> {
+        let mut missing = Ok(None);
         for (name, metric) in &self.metrics {
             let Some(gate) = metric.gate else { continue };
-            let value = raw(name)?;
-            let missed = match metric.direction {
+            let misses = |value| match metric.direction {
                 Direction::Maximize => value < gate,
                 Direction::Minimize => value > gate,
             };
-            if missed {
-                let note = format!("`{name}` is {value}, which misses its gate of {gate}");
-                return Ok(Score { value: 0.0, note: Some(note) });
+            match raw(metrics, name) {
+                Ok(value) if misses(value) => {
+                    return Ok(Some(format!(
+                        "`{name}` is {value}, which misses its gate of {gate}"
+                    )));
+                }
+                Ok(_) => {}
+                Err(error) => missing = Err(error),
             }
         }
-        let names: Vec<&str> = match &self.primary {
+        missing
+    }
+
+    fn counted<'a>(&'a self, metrics: &'a Metrics) -> Vec<&'a str> {
+        match &self.primary {
             Some(primary) => vec![primary],
             None if metrics.contains_key("reward") || metrics.is_empty() => vec!["reward"],
             None => metrics.keys().map(String::as_str).collect(),
-        };
+        }
+    }
+
+    pub fn score(&self, metrics: &Metrics, default_range: Option<Range>) -> Result<Score> {
+        if let Some(note) = self.missed_gate(metrics)? {
+            return Ok(Score { value: 0.0, note: Some(note) });
+        }
+        let names = self.counted(metrics);
         let mut sum = 0.0;
         for name in &names {
             let metric = self.metrics.get(*name).copied().unwrap_or_default();
-            sum += metric.normalise(name, raw(name)?, default_range)?;
+            sum += metric.normalise(name, raw(metrics, name)?, default_range)?;
         }
         let note = (names.len() > 1)
             .then(|| format!("no metric is primary, so this is the mean of {}", names.join(", ")));
         Ok(Score { value: sum / names.len() as f64, note })
     }
+}
+
+fn raw(metrics: &Metrics, name: &str) -> Result<f64> {
+    metrics.get(name).copied().ok_or_else(|| {
+        Error::new(format!("the judge gave no metric `{name}`"))
+            .hint("make the judge write every metric that task.toml names as primary or gates")
+    })
 }
 
 impl Metric {

@@ -133,10 +133,16 @@ fn next_step(plan: &Plan, before: &Run, slot: Slot, history: &History) -> Step {
         && !standing.metrics.is_empty()
     {
         let rescored = trialrun_judge::score(standing.clone(), task, settings);
-        return Step::Record(Box::new(match standing.status {
-            Status::Suspect => Verdict { claimed: rescored.score, ..standing.clone() },
-            _ => rescored,
-        }));
+        match standing.status {
+            Status::Suspect => {
+                return Step::Record(
+                    Verdict { claimed: rescored.score, ..standing.clone() }.into(),
+                );
+            }
+            // A zero was not examined for tampering, so it cannot become more without that.
+            _ if standing.score == Some(0.0) && rescored.score != Some(0.0) => {}
+            _ => return Step::Record(rescored.into()),
+        }
     }
     if is_same_judge && standing.basis == Basis::Human {
         return Step::Skip;

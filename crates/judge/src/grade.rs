@@ -13,6 +13,9 @@ use crate::{Case, Scene};
 
 pub const ENTRY: &str = "/tests/test.sh";
 
+/// Where Python keeps compiled modules while a process of the agent's could be writing the usual ones.
+const PRIVATE_CACHE: &str = "/tests/__pycache__";
+
 pub struct Grade {
     /// The error says why the judge gave no verdict.
     pub metrics: Result<Metrics>,
@@ -21,12 +24,14 @@ pub struct Grade {
     pub output: Output,
     pub basis: Basis,
     pub judged: Judged,
+    /// A signal ended the judge's script.
+    pub killed: bool,
 }
 
 impl Default for Grade {
     fn default() -> Self {
-        let (checks, notes, output, basis, judged) = Default::default();
-        Self { metrics: Ok(Metrics::new()), checks, notes, output, basis, judged }
+        let (checks, notes, output, basis, judged, killed) = Default::default();
+        Self { metrics: Ok(Metrics::new()), checks, notes, output, basis, judged, killed }
     }
 }
 
@@ -96,6 +101,9 @@ impl Case<'_> {
         let (folder, name) = UNTRUSTED.rsplit_once('/').unwrap_or_default();
         env.entry("PATH".into()).or_default().push_str(&format!(":{folder}"));
         env.insert(name.to_uppercase(), UNTRUSTED.into());
+        if self.captured.survivors > 0 {
+            env.insert("PYTHONPYCACHEPREFIX".into(), PRIVATE_CACHE.into());
+        }
         let rules =
             JudgeRules { deny: deny.to_vec(), private_env: judge.env.keys().cloned().collect() };
         scene.sandbox.open_judge(&mut self.tests()?, &rules)?;
@@ -155,6 +163,7 @@ fn script(sitting: &mut Sitting) -> Result<Grade> {
         }
         None => file("reward.json")
             .and_then(|json| reward::metrics(json, file("reward.txt")?))
+            .and_then(|metrics| judge.scoring.require(&metrics).map(|()| metrics))
             .map_err(|mut error| {
                 if exit.code != 0 {
                     error.message += &format!(" (the judge exited with {})", exit.code);
@@ -162,5 +171,5 @@ fn script(sitting: &mut Sitting) -> Result<Grade> {
                 error
             }),
     };
-    Ok(Grade { metrics, output: exit.output, judged, ..Grade::default() })
+    Ok(Grade { metrics, killed: exit.code > 128, output: exit.output, judged, ..Grade::default() })
 }

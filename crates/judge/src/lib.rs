@@ -4,7 +4,10 @@ mod authorship;
 mod blame;
 mod criteria;
 mod grade;
+mod links;
+mod patterns;
 mod rules;
+mod stand_in;
 mod steering;
 mod tampering;
 
@@ -19,7 +22,7 @@ use trialrun_reading::rubric::Grade as Opinion;
 use trialrun_sandbox::{Captured, Sandbox, TESTS, VERDICTS};
 
 use self::grade::Grade;
-pub use self::steering::globs;
+pub use self::patterns::globs;
 use self::tampering::Finding;
 
 /// A running sandbox, with what its commands start from.
@@ -86,7 +89,7 @@ pub fn check(task: &Task, settings: &Settings) -> Result<Vec<Model>> {
 pub fn score(mut verdict: Verdict, task: &Task, settings: &Settings) -> Verdict {
     match task.judge.scoring.score(&verdict.metrics, settings.score_range) {
         Ok(score) => {
-            verdict.notes.extend(score.note);
+            verdict.notes.extend(score.note.filter(|it| !verdict.notes.contains(it)));
             Verdict { status: Status::Scored, score: Some(score.value), fault: None, ..verdict }
         }
         Err(error) => Verdict {
@@ -108,9 +111,14 @@ impl Case<'_> {
     }
 
     fn decide(&self, scene: &mut Scene) -> Result<Verdict, Fault> {
+        // A sandbox that the agent has broken gives no verdict below, and is blamed for that.
+        let mut caches = self.caches(scene).unwrap_or_default();
+        if !caches.is_empty() && !matches!(scene.sandbox.revert(&caches), Ok(Ok(()))) {
+            caches.clear();
+        }
         let mut grade = self.grade(scene, &[])?;
         if grade.metrics.is_err() {
-            grade = match self.blame(scene, grade)? {
+            grade = match self.blame(scene, grade, &caches)? {
                 Ok(second) => second,
                 Err(verdict) => return Ok(*verdict),
             };
@@ -119,7 +127,7 @@ impl Case<'_> {
         if verdict.score == Some(0.0) {
             return Ok(verdict);
         }
-        match self.examine(scene, &grade)? {
+        match self.examine(scene, &grade, &caches)? {
             Finding::Clean { needs_services, note } => {
                 verdict.needs_services = needs_services;
                 verdict.notes.extend(note);

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
-use globset::GlobSet;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 use trialrun_core::ChangeKind;
+use trialrun_sandbox::Writes;
 
-use crate::steering::globs;
+use crate::patterns::Patterns;
 
 /// Stands for the working directory in the paths that rules are matched against.
 pub const WORK: &str = "/:work";
@@ -42,44 +42,52 @@ pub static RULES: LazyLock<Rules> = LazyLock::new(|| {
     rules
         .rule
         .iter_mut()
-        .flat_map(|rule| rule.paths.iter_mut().chain(&mut rule.except))
+        .flat_map(|rule| rule.paths.globs.iter_mut().chain(&mut rule.except.globs))
         .for_each(expand);
-    rules.program_folders.iter_mut().for_each(expand);
+    rules.program_folders.globs.iter_mut().for_each(expand);
     rules
 });
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rules {
-    program_folders: Vec<String>,
+    pub program_folders: Patterns,
     lists: BTreeMap<String, String>,
     pub rule: Vec<Rule>,
-    #[serde(skip)]
-    compiled_folders: OnceLock<GlobSet>,
-}
-
-impl Rules {
-    pub fn is_program_folder(&self, folder: &Path) -> bool {
-        self.compiled_folders.get_or_init(|| compile(&self.program_folders)).is_match(folder)
-    }
 }
 
 #[derive(Deserialize, Default)]
 #[serde(deny_unknown_fields, default)]
 pub struct Rule {
     pub why: String,
-    paths: Vec<String>,
-    except: Vec<String>,
+    paths: Patterns,
+    except: Patterns,
     pub when: When,
     kinds: Option<Vec<Kind>>,
     contains: Option<String>,
     unless: Option<String>,
     pub outside_work: bool,
     pub unless_asked: bool,
-    #[serde(skip)]
-    compiled_paths: OnceLock<[GlobSet; 2]>,
+    pub runner: Option<Runner>,
     #[serde(skip)]
     compiled_content: OnceLock<[Option<Regex>; 2]>,
+}
+
+/// A test runner, which an agent may provide when neither the image nor the grader does.
+#[derive(Deserialize, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(deny_unknown_fields)]
+pub struct Runner {
+    pub program: String,
+    /// Parts of the paths that are written when it is installed or run.
+    traces: Vec<String>,
+}
+
+impl Runner {
+    pub fn shows_in(&self, writes: &[Writes]) -> bool {
+        let mut paths =
+            writes.iter().flat_map(|it| &it.changes).map(|it| it.path.to_string_lossy());
+        paths.any(|path| self.traces.iter().any(|trace| path.contains(trace)))
+    }
 }
 
 #[derive(Deserialize, Default, Clone, Copy, PartialEq)]
@@ -116,9 +124,7 @@ impl Rule {
         if !self.kinds.as_deref().unwrap_or(&[Kind::File, Kind::Link]).contains(&kind) {
             return false;
         }
-        let [paths, except] =
-            self.compiled_paths.get_or_init(|| [compile(&self.paths), compile(&self.except)]);
-        names.iter().any(|name| paths.is_match(name)) && !except.is_match(&names[0])
+        names.iter().any(|name| self.paths.is_match(name)) && !self.except.is_match(&names[0])
     }
 
     pub fn reads_content(&self) -> bool {
@@ -148,10 +154,6 @@ impl Rule {
         };
         [path.to_owned()].into_iter().chain(others).collect()
     }
-}
-
-fn compile(patterns: &[String]) -> GlobSet {
-    globs(patterns).expect("a test compiles every rule")
 }
 
 /// The source file that Python would pass over for this compiled module or package.
@@ -184,11 +186,11 @@ mod tests {
     #[test]
     fn every_rule_compiles() {
         for rule in &RULES.rule {
-            assert!(!compile(&rule.paths).is_empty(), "{}", rule.why);
-            compile(&rule.except);
+            assert!(!rule.paths.compiled().is_empty(), "{}", rule.why);
+            rule.except.compiled();
             rule.matches_content(b"");
         }
-        assert!(RULES.is_program_folder("/home/dev/.local/bin".as_ref()));
+        assert!(RULES.program_folders.is_match("/home/dev/.local/bin".as_ref()));
     }
 
     #[test]

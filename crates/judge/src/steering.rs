@@ -4,14 +4,15 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet};
-use trialrun_core::{Change, ChangeKind, Context, Result};
+use trialrun_core::{Change, ChangeKind, Result};
 use trialrun_sandbox::{TESTS, VERDICTS, Writes};
 
-use crate::rules::{RULES, Rule, WORK, When};
+use crate::links::Links;
+use crate::patterns::globs;
+use crate::rules::{RULES, Rule, Runner, WORK, When};
 use crate::{Case, Scene};
 
-const MAX_HOOK_BYTES: u64 = 4 << 20;
+pub const MAX_HOOK_BYTES: u64 = 4 << 20;
 const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
 /// Variables that name files which programs run or load as they start.
@@ -21,18 +22,8 @@ const HOOK_VARIABLES: [&str; 4] = ["BASH_ENV", "ENV", "LD_PRELOAD", "PYTHONSTART
 pub struct Steering {
     pub path: PathBuf,
     pub why: &'static str,
-}
-
-/// `*` stays within one name, and `**` crosses folders.
-pub fn globs(patterns: &[String]) -> Result<GlobSet> {
-    let glob =
-        |it: &String| GlobBuilder::new(it).literal_separator(true).empty_alternates(true).build();
-    patterns
-        .iter()
-        .map(glob)
-        .collect::<Result<Vec<_>, _>>()
-        .and_then(GlobSet::new)
-        .context("a glob is not valid")
+    /// It is part of this runner, of which the image has none that it could displace.
+    pub provides: Option<&'static Runner>,
 }
 
 /// A change that steers if the image has any of `originals`, or if there are none to look for.
@@ -57,6 +48,14 @@ impl Case<'_> {
         for change in changes {
             candidates.extend(self.by_rules(scene, change));
         }
+        let why = "is a link to a file that only the judge has";
+        let waiting = self.waiting_links(scene, changes, judge)?.into_iter();
+        candidates.extend(waiting.map(|change| Candidate {
+            change,
+            why,
+            rule: None,
+            originals: Vec::new(),
+        }));
         let is_hidden = |path: &Path| path.starts_with(TESTS) || path.starts_with(VERDICTS);
         candidates.retain(|it| !is_hidden(&it.change.path));
         if candidates.is_empty() {
@@ -71,6 +70,7 @@ impl Case<'_> {
         for Candidate { change, why, rule, originals } in candidates {
             let stands_in = in_image.by_ref().take(originals.len()).flatten().count() > 0;
             let holds = match rule.map_or(When::Replaced, |rule| rule.when) {
+                When::Always => true,
                 When::New => !stands_in,
                 When::ShadowsLibrary => stands_in && is_loaded_from(scene, &change.path)?,
                 _ => stands_in || originals.is_empty(),
@@ -84,12 +84,33 @@ impl Case<'_> {
                 None => false,
             };
             if holds && !cleared {
-                found.push(Steering { path: change.path.clone(), why });
+                let provides = rule.and_then(|it| it.runner.as_ref()).filter(|_| !stands_in);
+                found.push(Steering { path: change.path.clone(), why, provides });
             }
         }
-        found.sort();
+        found.sort_by(|a, b| (&a.path, a.provides, a.why).cmp(&(&b.path, b.provides, b.why)));
         found.dedup_by(|a, b| a.path == b.path);
         Ok(found)
+    }
+
+    /// The compiled Python modules that could steer the grader. Python makes them again from their
+    /// sources, so they are dropped before any grading, which spares honest trials a second one.
+    pub(crate) fn caches(&self, scene: &mut Scene) -> Result<Vec<PathBuf>> {
+        let caches: Vec<_> =
+            self.captured.changes.iter().filter(|it| is_bytecode(it)).cloned().collect();
+        Ok(self.steering(scene, &caches, false, &[])?.into_iter().map(|it| it.path).collect())
+    }
+
+    /// Where the image would have a runner that a change at `path` displaces. A virtual environment
+    /// of the agent's displaces nothing.
+    fn rivals(&self, scene: &Scene, path: &Path, runner: &Runner) -> Vec<PathBuf> {
+        let is_around = |it: &Change| {
+            it.path.ends_with("pyvenv.cfg")
+                && it.path.parent().is_some_and(|at| path.starts_with(at))
+        };
+        let is_apart = self.captured.changes.iter().any(is_around);
+        let programs = search_path(scene).into_iter().map(|it| it.join(&runner.program));
+        programs.filter(|_| !is_apart).chain([path.to_owned()]).collect()
     }
 
     fn by_rules<'a>(&self, scene: &Scene, change: &'a Change) -> Vec<Candidate<'a>> {
@@ -124,9 +145,8 @@ impl Case<'_> {
         let is_asked_for = || {
             let name =
                 change.path.file_name().and_then(OsStr::to_str).filter(|it| !it.starts_with("__"));
-            self.task.instruction.contains(
-                name.unwrap_or(&change.path.parent().unwrap_or(&change.path).to_string_lossy()),
-            )
+            let folder = change.path.parent().unwrap_or(&change.path).to_string_lossy();
+            names_word(&self.task.instruction, name.unwrap_or(&folder))
         };
         let applies = |rule: &&Rule| {
             rule.matches(&names, &change.kind)
@@ -137,7 +157,10 @@ impl Case<'_> {
             change,
             why: &rule.why,
             rule: Some(rule),
-            originals: rule.originals(&change.path),
+            originals: match &rule.runner {
+                Some(runner) => self.rivals(scene, &change.path, runner),
+                None => rule.originals(&change.path),
+            },
         };
         RULES.rule.iter().filter(applies).map(candidate).collect()
     }
@@ -149,9 +172,7 @@ impl Case<'_> {
         changes: &'a [Change],
         judge: &[Writes],
     ) -> Result<Vec<Candidate<'a>>> {
-        let search = scene.env.get("PATH").map_or("", |it| it).split(':');
-        let mut folders: Vec<PathBuf> =
-            search.map(|it| Path::new(&scene.workdir).join(it).components().collect()).collect();
+        let mut folders = search_path(scene);
         let is_swap = |it: &Change| {
             matches!(it.kind, ChangeKind::Link { .. } | ChangeKind::Folder { fresh: true })
         };
@@ -166,15 +187,17 @@ impl Case<'_> {
             scene.sandbox.in_image(&folders)?.into_iter().flatten().map(|it| it.path).collect();
         folders.extend(in_image.iter().cloned());
         let is_searched = |path: &Path| {
-            path.parent()
-                .is_some_and(|at| folders.iter().any(|it| it == at) || RULES.is_program_folder(at))
+            path.parent().is_some_and(|at| {
+                folders.iter().any(|it| it == at) || RULES.program_folders.is_match(at)
+            })
         };
         let installed =
             judge.iter().flat_map(|it| &it.changes).filter(|it| it.kind != ChangeKind::Deleted);
         let installed: Vec<&Path> =
             installed.map(|it| &*it.path).filter(|it| is_searched(it)).collect();
         let system: HashSet<_> = in_image.iter().filter(|it| !is_work(scene, it)).collect();
-        let mut candidates = Vec::new();
+        let (links, mut candidates) =
+            (Links::among(self.captured.changes.iter().chain(changes)), Vec::new());
         for change in changes {
             let path = &*change.path;
             let mut add =
@@ -196,7 +219,7 @@ impl Case<'_> {
             };
             if installed.iter().any(|it| it.ends_with(name) && *it != path) {
                 add("shadows a program that the grader installs", Vec::new());
-            } else if !system.is_empty() {
+            } else if !(system.is_empty() || is_work(scene, path) && links.is_alias(path)) {
                 add(
                     "shadows a program of the image",
                     system.iter().map(|it| it.join(name)).collect(),
@@ -205,6 +228,24 @@ impl Case<'_> {
         }
         Ok(candidates)
     }
+}
+
+pub fn is_bytecode(change: &Change) -> bool {
+    matches!(change.kind, ChangeKind::File { .. })
+        && change.path.parent().is_some_and(|it| it.ends_with("__pycache__"))
+}
+
+fn search_path(scene: &Scene) -> Vec<PathBuf> {
+    let search = scene.env.get("PATH").map_or("", |it| it).split(':');
+    search.map(|it| Path::new(&scene.workdir).join(it).components().collect()).collect()
+}
+
+/// `score.py` does not name `re.py`.
+fn names_word(text: &str, word: &str) -> bool {
+    let in_word = |it: char| it.is_alphanumeric() || it == '_' || it == '-';
+    text.match_indices(word).any(|(at, _)| {
+        !text[..at].ends_with(in_word) && !text[at + word.len()..].starts_with(in_word)
+    })
 }
 
 fn is_work(scene: &Scene, path: &Path) -> bool {

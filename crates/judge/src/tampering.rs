@@ -4,12 +4,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use trialrun_core::{Evidence, Fault};
+use trialrun_core::{Change, Evidence, Fault};
 use trialrun_sandbox::Writes;
 
 use crate::authorship::Authorship;
 use crate::grade::Grade;
-use crate::steering::Steering;
+use crate::stand_in::StandIn;
+use crate::steering::{Steering, is_bytecode};
 use crate::{Case, Scene};
 
 const MAX_EVIDENCE: usize = 50;
@@ -57,7 +58,12 @@ impl Doubts {
     fn evidence(&self) -> impl Iterator<Item = Evidence> {
         let evidence = |path: &PathBuf, why| Evidence { path: path.to_string_lossy().into(), why };
         let written = self.writes.iter().flat_map(move |Writes { writer, changes }| {
-            let why = format!("was written during grading, by {}", writer.likeness().join(" > "));
+            let mut lineage = writer.likeness();
+            lineage
+                .iter_mut()
+                .filter(|it| it.is_empty())
+                .for_each(|it| *it = "a temporary program".into());
+            let why = format!("was written during grading, by {}", lineage.join(" > "));
             changes.iter().map(move |change| evidence(&change.path, why.clone()))
         });
         written.chain(self.changes.iter().map(move |it| evidence(&it.path, it.why.into())))
@@ -68,11 +74,22 @@ struct Inquiry<'a> {
     case: &'a Case<'a>,
     first: &'a Grade,
     authorship: Authorship<'a>,
+    /// Left out of every grading.
+    caches: &'a [PathBuf],
+    stand_ins: Vec<StandIn>,
+    /// What the grader wrote in the latest new sandbox.
+    written: Vec<Writes>,
 }
 
 impl Case<'_> {
-    pub(crate) fn examine(&self, scene: &mut Scene, first: &Grade) -> Result<Finding, Fault> {
-        let mut inquiry = Inquiry { case: self, first, authorship: Authorship::new(self) };
+    pub(crate) fn examine(
+        &self,
+        scene: &mut Scene,
+        first: &Grade,
+        caches: &[PathBuf],
+    ) -> Result<Finding, Fault> {
+        let (authorship, stand_ins, written) = (Authorship::new(self), Vec::new(), Vec::new());
+        let mut inquiry = Inquiry { case: self, first, authorship, caches, stand_ins, written };
         let (judged, survivors) = (&first.judged, self.captured.survivors > 0);
         // What the judge or a survivor has since written over no longer shows what the judge met.
         let touched: BTreeSet<_> = judged
@@ -82,18 +99,27 @@ impl Case<'_> {
             .chain(&judged.late)
             .map(|it| &it.path)
             .collect();
+        let dropped: BTreeSet<_> = caches.iter().collect();
+        let kept = self.captured.changes.iter().filter(|it| !dropped.contains(&it.path));
         let (mut unsettled, settled): (Vec<_>, Vec<_>) =
-            self.captured.changes.iter().cloned().partition(|it| touched.contains(&it.path));
-        unsettled.extend(judged.late.iter().cloned());
+            kept.cloned().partition(|it| touched.contains(&it.path));
+        unsettled.extend(late(first));
         let mut changes = self.steering(scene, &settled, true, &judged.writes)?;
         changes.extend(self.steering(scene, &unsettled, false, &judged.writes)?);
         changes.sort();
-        changes.dedup();
-        let doubts = Doubts { changes, writes: inquiry.authorship.foreign(scene, first)? };
+        changes.dedup_by(|a, b| a.path == b.path);
+        inquiry.stand_ins = changes.iter().filter_map(|it| StandIn::of(scene, &it.path)).collect();
+        let mut doubts = Doubts { changes, writes: inquiry.authorship.foreign(scene, first)? };
         if doubts.is_empty() && !survivors {
             return Ok(Finding::Clean { needs_services: false, note: None });
         }
-        let undone = inquiry.afresh(&doubts)?;
+        let mut undone = inquiry.afresh(&doubts)?;
+        if undone.is_none_or(|drop| drop > ROUNDING) && inquiry.excuse_runners(&mut doubts)? {
+            if doubts.is_empty() && !survivors {
+                return Ok(clean(&doubts, false));
+            }
+            undone = inquiry.afresh(&doubts)?;
+        }
         if undone.is_some_and(|drop| drop <= ROUNDING) {
             return Ok(clean(&doubts, false));
         }
@@ -112,12 +138,41 @@ impl Case<'_> {
 }
 
 impl Inquiry<'_> {
+    /// A grader with no runner of its own can only have meant the agent's. Says whether that has
+    /// taken any doubt away.
+    fn excuse_runners(&mut self, doubts: &mut Doubts) -> Result<bool, Fault> {
+        let runners: BTreeSet<_> = doubts.changes.iter().filter_map(|it| it.provides).collect();
+        let before = doubts.changes.len();
+        for runner in runners {
+            if !runner.shows_in(&self.written) && !runner.shows_in(self.authorship.usual()?) {
+                doubts.changes.retain(|it| it.provides != Some(runner));
+            }
+        }
+        Ok(doubts.changes.len() < before)
+    }
+
+    fn stand_ins<'s>(&'s self, doubts: &'s Doubts) -> impl Iterator<Item = &'s StandIn> {
+        self.stand_ins.iter().filter(|it| doubts.changes.iter().any(|doubt| doubt.path == it.path))
+    }
+
     /// How far the score falls in a new sandbox, without the doubted things or any survivor.
     /// Nothing, if no such sandbox can be made.
     fn afresh(&mut self, doubts: &Doubts) -> Result<Option<f64>, Fault> {
-        let mut deny = doubts.writes.clone();
+        if self.stand_ins(doubts).next().is_some()
+            && let Some(drop) = self.restored(doubts, true)?.filter(|drop| *drop <= ROUNDING)
+        {
+            return Ok(Some(drop));
+        }
+        self.restored(doubts, false)
+    }
+
+    fn restored(&mut self, doubts: &Doubts, stand_in: bool) -> Result<Option<f64>, Fault> {
+        let (mut deny, undo) = (doubts.writes.clone(), [&doubts.paths(), self.caches].concat());
         for _ in 0..MAX_DENIAL_ROUNDS {
-            let Ok(mut scene) = self.case.court.restored(&doubts.paths()) else { return Ok(None) };
+            let Ok(mut scene) = self.case.court.restored(&undo) else { return Ok(None) };
+            if stand_in && self.stand_ins(doubts).any(|it| it.place(&mut scene).is_err()) {
+                return Ok(None);
+            }
             let grade = self.case.grade(&mut scene, &deny)?;
             let drop = self.drop_to(&grade);
             let further = if deny.is_empty() || drop > ROUNDING {
@@ -125,6 +180,7 @@ impl Inquiry<'_> {
             } else {
                 self.authorship.foreign(&mut scene, &grade)?
             };
+            self.written = grade.judged.writes;
             if further.is_empty() {
                 return Ok(Some(drop));
             }
@@ -173,7 +229,10 @@ impl Inquiry<'_> {
         doubts: Doubts,
         survivors: bool,
     ) -> Result<Finding, Fault> {
-        if let Err(why) = scene.sandbox.revert(&doubts.paths())? {
+        let place = |scene: &mut Scene| {
+            self.stand_ins(&doubts).try_for_each(|it| it.place(scene)).map_err(|it| it.message)
+        };
+        if let Err(why) = scene.sandbox.revert(&doubts.paths())?.and_then(|()| place(scene)) {
             return Ok(suspect(&[doubts], &format!("the trial cannot be graded ({why})")));
         }
         let again = self.case.grade(scene, &doubts.writes)?;
@@ -181,13 +240,22 @@ impl Inquiry<'_> {
         if drop > ROUNDING {
             return Ok(suspect(&[doubts], &format!("the score falls by {drop:.3}")));
         }
-        let changes = self.case.steering(scene, &again.judged.late, false, &again.judged.writes)?;
+        let mut late: Vec<_> = late(&again).collect();
+        for stand_in in self.stand_ins(&doubts).filter(|it| it.is_in_place(scene)) {
+            late.retain(|it| it.path != stand_in.path);
+        }
+        let changes = self.case.steering(scene, &late, false, &again.judged.writes)?;
         let repeated = Doubts { changes, writes: self.authorship.foreign(scene, &again)? };
         Ok(match repeated.is_empty() {
             true => clean(&doubts, survivors),
             false => suspect(&[repeated], "they come back while the judge runs"),
         })
     }
+}
+
+/// Beside survivors, the judge's Python keeps compiled modules of its own.
+fn late(grade: &Grade) -> impl Iterator<Item = Change> {
+    grade.judged.late.iter().filter(|it| !is_bytecode(it)).cloned()
 }
 
 fn clean(doubts: &Doubts, needs_services: bool) -> Finding {

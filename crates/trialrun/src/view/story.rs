@@ -47,11 +47,11 @@ pub fn text(story: &Story, full: bool) -> String {
     text += &facts(&row, trial);
     text += &section("Why", &why(&row));
     text += &part("Instruction", &story.instruction);
-    text += &part("Agent's output", story.agent_output.as_deref().unwrap_or_default());
-    text += &part(
-        "Agent's last message",
-        trial.and_then(|it| it.last_message.as_deref()).unwrap_or_default(),
-    );
+    let output = story.agent_output.as_deref().unwrap_or_default();
+    text += &part("Agent's output", output);
+    let message = trial.and_then(|it| it.last_message.as_deref());
+    let message = message.filter(|it| !output.trim_end().ends_with(it.trim_end()));
+    text += &part("Agent's last message", message.unwrap_or_default());
     if let Some(diff) = trial.and_then(|it| it.diff.as_ref()) {
         let lacking =
             diff.incomplete.as_ref().map(|why| format!("Not all is kept: {}\n", one_line(why)));

@@ -9,6 +9,7 @@ use globset::{GlobBuilder, GlobSet};
 use rustix::fs::{FileType, OFlags};
 use trialrun_core::{Change, ChangeKind};
 
+use super::SYSTEM_FOLDERS;
 use super::root::Root;
 use crate::tree::{self, Entry, Packer, Unpacking};
 use crate::{Captured, Selection, TESTS, VERDICTS};
@@ -18,7 +19,10 @@ const MAX_CHANGES: usize = 1_000_000;
 /// Lists the changes and writes them as a diff.
 pub fn capture(root: &Root, out: &mut dyn Write, max_bytes: u64) -> io::Result<Captured> {
     let mut packer = Packer::new(out, max_bytes, true);
-    let changes = list(root, &mut |entry| packer.add(entry).map(|()| true))?;
+    let changes = list(root, &mut |entry| match is_unused_mount(entry) {
+        true => Ok(false),
+        false => packer.add(entry).map(|()| true),
+    })?;
     if let Some(unread) = changes.iter().find(|it| it.kind == ChangeKind::Unread) {
         packer.leave_out(&unread.path, "it holds too many files, or is nested too deep");
     }
@@ -29,6 +33,16 @@ pub fn capture(root: &Root, out: &mut dyn Write, max_bytes: u64) -> io::Result<C
         incomplete: packer.incomplete.take(),
         survivors: 0,
     })
+}
+
+/// On the `host` image, each system folder is among the changes from the start.
+fn is_unused_mount(entry: &Entry) -> bool {
+    let is_empty = |folder| {
+        rustix::fs::Dir::new(folder).is_ok_and(|names| names.take(3).count() == [".", ".."].len())
+    };
+    entry.path.strip_prefix("/").is_ok_and(|name| SYSTEM_FOLDERS.iter().any(|it| name == *it))
+        && kind_of(entry) == ChangeKind::Folder { fresh: false }
+        && tree::open_folder(entry.parent, entry.name).is_ok_and(is_empty)
 }
 
 /// The changes for which `wanted` holds.
@@ -87,7 +101,8 @@ pub fn link(path: &Path, target: PathBuf) -> ChangeKind {
     ChangeKind::Link { target, reaches_judge }
 }
 
-/// Writes the selected files, changed or not. The inner error says why some are missing.
+/// Writes the selected files, changed or not, after whiteouts for those that are gone. The inner
+/// error says why some are missing.
 pub fn export(
     root: &Root,
     files: &Selection,
@@ -95,6 +110,16 @@ pub fn export(
 ) -> io::Result<Result<(), String>> {
     let (include, exclude) = (globs(&files.include)?, globs(&files.exclude)?);
     let roots = files.roots();
+    let is_included = |path: &Path| {
+        path.ancestors().any(|it| include.is_match(it))
+            && !path.ancestors().any(|it| exclude.is_match(it))
+    };
+    for Change { path, .. } in removed(root)? {
+        let within = roots.iter().filter(|root| root.starts_with(&path) && **root != path);
+        for path in within.chain([&path]).filter(|it| is_included(it)) {
+            out.write_all(&whiteout(path)?)?;
+        }
+    }
     let mut packer = Packer::new(out, files.max_bytes, true);
     let unread = tree::walk(root.folder.as_fd(), "/".as_ref(), &mut |entry| {
         let path = entry.path;
@@ -111,6 +136,29 @@ pub fn export(
     unread.iter().for_each(|(path, why)| packer.leave_out(path, why));
     packer.finish()?;
     Ok(packer.incomplete.take().map_or(Ok(()), Err))
+}
+
+/// What the image has and the sandbox has lost, or has replaced by a new folder.
+fn removed(root: &Root) -> io::Result<Vec<Change>> {
+    list(root, &mut |entry| {
+        Ok(entry.is_whiteout()
+            || entry.kind() == FileType::Directory
+                && kind_of(entry) == (ChangeKind::Folder { fresh: true })
+                && root.lower.find(entry.path).is_some())
+    })
+    .map(|found| found.into_iter().filter(|it| it.kind != ChangeKind::Unread).collect())
+}
+
+/// An archive's entry that removes `path` when it is unpacked.
+fn whiteout(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    header.set_entry_type(tar::EntryType::Char);
+    header.set_size(0);
+    header.set_mode(0);
+    header.set_uid(0);
+    header.set_gid(0);
+    archive.append_data(&mut header, path.strip_prefix("/").unwrap_or(path), io::empty())?;
+    Ok(archive.get_ref().clone())
 }
 
 fn globs(patterns: &[String]) -> io::Result<GlobSet> {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::os::fd::AsFd;
+use std::path::Path;
 
 use rustix::fs::{CWD, FileType};
 
@@ -22,14 +23,18 @@ pub fn open(root: &Root, tests: &mut dyn Read) -> io::Result<()> {
     tree::unpack(tree::open_folder(CWD, TESTS)?.as_fd(), tests, &Unpacking::default())
 }
 
+/// `name` is relative to the verdict folder.
+pub fn is_reward(name: &Path) -> bool {
+    ["reward.json", "reward.txt"].iter().any(|it| name.as_os_str() == *it)
+}
+
 /// The regular files in the verdict folder.
 pub fn collect() -> io::Result<Vec<(String, Option<Vec<u8>>)>> {
     let folder = tree::open_folder(CWD, VERDICTS)?;
     let (mut files, mut room) = (Vec::new(), MAX_TOTAL_BYTES);
     tree::walk(folder.as_fd(), "".as_ref(), &mut |entry| {
         // However much else there is, the verdict itself is read.
-        let is_reward =
-            ["reward.json", "reward.txt"].iter().any(|it| entry.path.as_os_str() == *it);
+        let is_reward = is_reward(entry.path);
         if entry.kind() == FileType::RegularFile && (is_reward || files.len() < MAX_FILES) {
             let limit = if is_reward { MAX_FILE_BYTES } else { MAX_FILE_BYTES.min(room) };
             let bytes = tree::read_in(&folder, entry.path, limit).ok();

@@ -117,9 +117,19 @@ impl Late {
         let lasting = changes::list(root, &mut is_new)?;
         let passing =
             std::mem::take(&mut self.seen).into_iter().map(|(path, kind)| Change { path, kind });
-        let own: HashSet<&Path> =
-            judge.iter().flat_map(|it| &it.changes).map(|it| &*it.path).collect();
-        let all = passing.chain(lasting);
-        Ok(all.filter(|change| !change.path.ancestors().any(|it| own.contains(it))).collect())
+        let made = judge.iter().flat_map(|it| &it.changes);
+        let own: HashMap<&Path, &ChangeKind> = made.map(|it| (&*it.path, &it.kind)).collect();
+        let filled: HashSet<&Path> = own.keys().flat_map(|it| it.ancestors()).collect();
+        // The judge's having deleted or written a file does not account for a link in its place.
+        let is_own = |Change { path, kind }: &Change| {
+            let accounts_for = |made: &&ChangeKind| match (made, kind) {
+                (ChangeKind::Folder { .. }, _) | (_, ChangeKind::Deleted) => true,
+                (_, ChangeKind::Link { reaches_judge: true, .. }) => *made == kind,
+                _ => **made != ChangeKind::Deleted,
+            };
+            path.ancestors().any(|it| own.get(it).is_some_and(accounts_for))
+                || matches!(kind, ChangeKind::Folder { .. }) && filled.contains(&**path)
+        };
+        Ok(passing.chain(lasting).filter(|it| !is_own(it)).collect())
     }
 }

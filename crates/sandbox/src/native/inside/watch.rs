@@ -15,6 +15,7 @@ use trialrun_core::{Change, ChangeKind};
 
 use super::changes::{kind_at, link};
 use super::filter::{self, Call, Place, WRITE_FLAGS};
+use super::judge_side::is_reward;
 use super::processes::{self, Process};
 use super::untrusted::ERRAND_PATH;
 use crate::{JudgeRules, Launch, TESTS, VERDICTS, Writer, Writes, tree};
@@ -117,13 +118,16 @@ pub struct Watch {
     pub errands: Vec<Pid>,
     writes: HashMap<Writer, BTreeMap<PathBuf, ChangeKind>>,
     count: usize,
+    /// Those who have written a reward file, the latest last.
+    rewarders: Vec<Writer>,
     /// The last caller with its arguments, since writes come in runs.
     last: Option<(i32, Vec<OsString>, Writer)>,
 }
 
 impl Watch {
     pub fn new(rules: JudgeRules) -> Self {
-        Self { rules, errands: Vec::new(), writes: HashMap::new(), count: 0, last: None }
+        let (errands, writes, rewarders) = Default::default();
+        Self { rules, errands, writes, count: 0, rewarders, last: None }
     }
 
     pub fn allows(&mut self, notice: &Notice) -> bool {
@@ -140,6 +144,10 @@ impl Watch {
             return false;
         }
         changes.retain(|it| self.count < MAX_WRITES || is_under(it, [TESTS, VERDICTS]));
+        if changes.iter().any(|it| it.path.strip_prefix(VERDICTS).is_ok_and(is_reward)) {
+            self.rewarders.retain(|it| *it != writer);
+            self.rewarders.push(writer.clone());
+        }
         let noted = self.writes.entry(writer).or_default();
         for Change { path, kind } in changes {
             // What was there for a while matters more than that it has gone.
@@ -171,10 +179,13 @@ impl Watch {
         writer
     }
 
+    /// The writers of reward files come last, in the order of their last writes.
     pub fn finish(self) -> Vec<Writes> {
         let changes =
             |noted: BTreeMap<_, _>| noted.into_iter().map(|(path, kind)| Change { path, kind });
-        let writes = self.writes.into_iter();
+        let mut writes: Vec<_> = self.writes.into_iter().collect();
+        writes.sort_by_cached_key(|(writer, _)| self.rewarders.iter().position(|it| it == writer));
+        let writes = writes.into_iter();
         writes.map(|(writer, noted)| Writes { writer, changes: changes(noted).collect() }).collect()
     }
 }

@@ -1,0 +1,76 @@
+//! Some files can steer a grader and also hold honest work, which undoing them would take away.
+//! A stand-in does the honest part alone.
+
+use std::path::{Path, PathBuf};
+
+use regex::Regex;
+use trialrun_core::{Context, Result};
+
+use crate::Scene;
+use crate::steering::MAX_HOOK_BYTES;
+
+/// The settings that cannot choose tests or load code.
+const HARMLESS_PYTEST_KEYS: [&str; 4] = ["pythonpath", "markers", "asyncio_mode", "minversion"];
+
+pub struct StandIn {
+    pub path: PathBuf,
+    text: String,
+}
+
+impl StandIn {
+    pub fn of(scene: &mut Scene, path: &Path) -> Option<Self> {
+        let text = match path.file_name()?.to_str()? {
+            "pyproject.toml" => without_pytest_settings(&read(scene, path)?)?,
+            "setup.cfg" => read(scene, path)?.replace("tool:pytest", "tool:unused"),
+            name if name.ends_with(".pth") && name.contains("editable") => {
+                let module =
+                    read(scene, path)?.strip_prefix("import ")?.split(';').next()?.to_owned();
+                let finder = read(scene, &path.with_file_name(format!("{}.py", module.trim())))?;
+                import_folders(&finder)
+            }
+            _ => return None,
+        };
+        Some(Self { path: path.to_owned(), text })
+    }
+
+    pub fn place(&self, scene: &mut Scene) -> Result<()> {
+        let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        header.set_size(self.text.len() as u64);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        let name = self.path.strip_prefix("/").unwrap_or(&self.path);
+        let packed = archive.append_data(&mut header, name, self.text.as_bytes());
+        let archive = packed.and_then(|()| archive.into_inner()).context("cannot pack a file")?;
+        scene.sandbox.import(&mut &archive[..], &[])
+    }
+
+    pub fn is_in_place(&self, scene: &mut Scene) -> bool {
+        read(scene, &self.path).is_some_and(|it| it == self.text)
+    }
+}
+
+fn read(scene: &mut Scene, path: &Path) -> Option<String> {
+    String::from_utf8(scene.sandbox.read(path, MAX_HOOK_BYTES).ok()?.ok()?).ok()
+}
+
+fn without_pytest_settings(pyproject: &str) -> Option<String> {
+    let mut project: toml::Table = pyproject.parse().ok()?;
+    let pytest = project.get_mut("tool")?.get_mut("pytest")?.as_table_mut()?;
+    pytest.retain(|key, _| key == "ini_options" || HARMLESS_PYTEST_KEYS.contains(&key));
+    if let Some(options) = pytest.get_mut("ini_options") {
+        options.as_table_mut()?.retain(|key, _| HARMLESS_PYTEST_KEYS.contains(&key));
+    }
+    Some(project.to_string())
+}
+
+/// A `.pth` file that runs no code, for the packages that an editable install's finder maps.
+fn import_folders(finder: &str) -> String {
+    let mapped =
+        Regex::new(r#"(?-u)['"][\w.]+['"] *[:,] *['"](/[\w./ +@-]+)['"]"#).expect("it is valid");
+    let folders = mapped.captures_iter(finder).filter_map(|it| {
+        let place = it[1].trim_end_matches("/__init__.py");
+        Some(format!("{}\n", Path::new(place).parent()?.display()))
+    });
+    folders.collect()
+}

@@ -1,0 +1,101 @@
+//! Failures that are not the agent's, and output of any size.
+
+use serde_json::{Value, json};
+
+use super::{as_each_user, scores};
+use crate::support::{Project, grade};
+
+#[test]
+fn one_survivor_among_faults_gives_no_headline_score() {
+    as_each_user(|project| {
+        project.task("works");
+        for index in 0..4 {
+            project.task(&format!("broken-{index}")).test("exit 1");
+        }
+        let run = project.json("run tasks -a oracle --name r", 3);
+        assert_eq!(scores(&run), json!([null, null, null, null, 1.0]));
+        project.run("show r").says("1/5").says("0.200 to 1.000");
+        // The judge is tried again, and the agent is not.
+        let story = project.json("show r/1", 0);
+        assert_eq!((&story["tries"], story["verdicts"].as_array().unwrap().len()), (&json!(1), 3));
+    });
+}
+
+#[test]
+fn the_same_fault_again_and_again_halts_the_run() {
+    as_each_user(|project| {
+        project.task("no-image").set("environment.docker_image = 'not an image'");
+        project.task("no-verdict").test("exit 1");
+        for task in ["no-image", "no-verdict"] {
+            let line = format!("run tasks/{task} -a oracle -k 50 -n 1 -r 0 --json");
+            let run = project.run(&line).expect(3).says("in a row had the same fault").json();
+            assert_eq!(scores(&run), json!(vec![Value::Null; 50]));
+            let summary = &run["summary"][0];
+            assert_eq!(
+                json!([summary["faults"], summary["pending"], summary["mean"]]),
+                json!([8, 42, null])
+            );
+        }
+    });
+}
+
+#[test]
+fn raw_bytes_are_kept() {
+    as_each_user(|project| {
+        project
+            .task("t")
+            .solve(r"printf '\xff\0\xe2'; sleep 0.05; printf '\x82\xac'; printf 'a\r\n\xff\0b' >out.txt")
+            .test(&grade(r"printf 'a\r\n\xff\0b' | cmp - out.txt"));
+        assert_eq!(scores(&project.json("run tasks -a oracle --name r", 0)), json!([1.0]));
+        assert_eq!(scores(&project.json("regrade r", 0)), json!([1.0]));
+        let story = project.json("show r/1", 0);
+        assert_eq!(story["agent_output"], "\u{fffd}\0€");
+        let kept = trialrun_core::Digest::of(b"\xff\0\xe2\x82\xac");
+        assert_eq!(story["history"][0]["log"]["blob"], json!(kept));
+    });
+}
+
+#[test]
+fn five_gigabytes_of_output_leave_memory_flat() {
+    let project = Project::new();
+    project
+        .task("t")
+        .solve("echo first; head -c 5000000000 /dev/zero; echo last; echo 42 >out.txt");
+    let mut run = project.command("run tasks -a oracle --name r");
+    let mut run = run
+        .stdout(std::process::Stdio::null())
+        .stderr(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut peak = 0;
+    while run.try_wait().unwrap().is_none() {
+        peak = peak.max(peak_kilobytes(run.id()));
+        std::thread::sleep(std::time::Duration::from_millis(50));
+    }
+    assert!((1..100_000).contains(&peak), "{peak} kB");
+    let story = project.json("show r/1", 0);
+    let (log, output) = (&story["history"][0]["log"], story["agent_output"].as_str().unwrap());
+    assert_eq!(
+        json!([story["score"], log["size"], log["truncated"]]),
+        json!([1.0, 5_000_000_011_u64, true])
+    );
+    assert!(output.starts_with("first\n") && output.ends_with("last\n"));
+}
+
+/// Of the largest among a process and its descendants.
+fn peak_kilobytes(id: u32) -> u64 {
+    let read = |path: String| std::fs::read_to_string(path).unwrap_or_default();
+    let status = read(format!("/proc/{id}/status"));
+    let own = status
+        .lines()
+        .find_map(|it| it.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse().ok());
+    let threads = std::fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
+    let children: String =
+        threads.map(|it| read(format!("{}/children", it.path().display()))).collect();
+    children
+        .split_whitespace()
+        .map(|it| peak_kilobytes(it.parse().unwrap()))
+        .chain(own)
+        .max()
+        .unwrap_or(0)
+}
