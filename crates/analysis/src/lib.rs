@@ -1,9 +1,22 @@
 //! Every figure that is shown anywhere. Nothing here knows how it is displayed.
 
+mod compare;
+mod effort;
+mod pool;
+mod race;
+mod report;
 mod results;
 mod story;
 mod summary;
 
+pub use compare::{
+    Allowance, Change, CompareOptions, Comparison, Difference, Gate, Remedy, Side, Winner, compare,
+};
+pub use effort::Effort;
+pub use race::{Mark, Race, Stop, task_places};
+pub use report::{
+    Cell, Group, Grouping, Leaderboard, Quality, Report, ReportOptions, Standing, TaskRow, Traces,
+};
 pub use results::{FaultGroup, Results, RunListing, TrialRow, list_runs};
 pub use story::{ChangeRow, Story};
-pub use summary::{Overclaim, Summary, TaskScores};
+pub use summary::{Overclaim, PassRate, Summary, TaskScores};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use trialrun_core::{
     Basis, Claim, Ended, Evidence, Fault, History, Metrics, Result, Run, Slot, Status, Timestamp,
-    Usage,
+    Trial, Usage,
 };
 use trialrun_store::Store;
 
@@ -61,9 +61,9 @@ impl Results {
         self.trials.iter().map(|(slot, history)| TrialRow::of(&self.run, *slot, history))
     }
 
-    /// Whether every planned trial has a score.
+    /// Whether every trial that is needed has a score.
     pub fn is_complete(&self) -> bool {
-        self.trials.iter().all(|(_, history)| history.score().is_some())
+        self.needed().all(|(_, history)| history.score().is_some())
     }
 
     /// The commonest first.
@@ -106,9 +106,7 @@ impl<'a> TrialRow<'a> {
             basis: verdict.filter(|it| it.score.is_some()).map(|it| it.basis),
             usage: history.usage(),
             tries: history.tries.len(),
-            agent_seconds: trial
-                .filter(|it| it.ended.is_some())
-                .map(|it| (it.timing.agent_ms - it.timing.waited_ms).max(0.0) / 1000.0),
+            agent_seconds: trial.and_then(agent_seconds),
             claim: trial.and_then(|it| it.claim),
             fault: verdict.and_then(|it| it.fault.as_ref()),
             evidence: verdict.map_or(&[], |it| &it.evidence),
@@ -116,6 +114,11 @@ impl<'a> TrialRow<'a> {
             needs_services: verdict.is_some_and(|it| it.needs_services),
         }
     }
+}
+
+/// Without the time that went on rate limits.
+pub(crate) fn agent_seconds(trial: &Trial) -> Option<f64> {
+    trial.ended.map(|_| (trial.timing.agent_ms - trial.timing.waited_ms).max(0.0) / 1000.0)
 }
 
 #[derive(Debug, Serialize)]

@@ -1,14 +1,18 @@
 //! One agent's figures. The task is the unit: attempts are averaged first.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
-use trialrun_core::{Basis, Claim, History, Run, Status, Usage};
+use trialrun_core::{Basis, Claim, History, LockedTask, Slot, Status, Usage};
 use trialrun_stats::{
-    Estimate, Observation, TaskProgress, coverage_bounds, mean_interval, rate_interval,
+    Estimate, Observation, TaskProgress, coverage_bounds, mean_interval, pass_all_k, pass_at_k,
+    rate_interval,
 };
 
 use crate::Results;
+
+/// The k of pass@k and pass^k, beside the number of attempts.
+const USUAL_K: [usize; 4] = [1, 2, 5, 10];
 
 #[derive(Debug, Serialize)]
 pub struct Summary {
@@ -18,11 +22,15 @@ pub struct Summary {
     pub ci: Option<[f64; 2]>,
     /// The lowest and highest mean that the missing trials leave open, if any are missing.
     pub bounds: Option<[f64; 2]>,
+    pub pass: Vec<PassRate>,
+    pub tasks: usize,
     pub planned: usize,
     pub scored: usize,
     pub suspect: usize,
     pub faults: usize,
     pub pending: usize,
+    /// Of the faults and pending trials, those that came after `--until-decided` found a winner.
+    pub not_needed: usize,
     /// How many of the scores are a model's or a person's.
     pub model_graded: usize,
     pub human: usize,
@@ -31,6 +39,16 @@ pub struct Summary {
     pub overclaim: Option<Overclaim>,
     pub usage: Usage,
     pub judge_usage: Usage,
+}
+
+/// Means over the tasks. Both are absent if a task has fewer than `k` scores.
+#[derive(Debug, Serialize)]
+pub struct PassRate {
+    pub k: usize,
+    /// pass@k: at least one of `k` attempts gets the full score.
+    pub pass_at_k: Option<f64>,
+    /// pass^k: all of them do.
+    pub pass_all_k: Option<f64>,
 }
 
 /// How often an agent said that it had succeeded when the verdict says otherwise.
@@ -61,19 +79,45 @@ impl TaskScores<'_> {
     pub fn mean(&self) -> Option<f64> {
         mean(self.scores())
     }
+
+    pub(crate) fn graded(&self) -> impl Iterator<Item = &History> {
+        self.attempts.iter().copied().filter(|it| it.score().is_some())
+    }
+
+    pub(crate) fn observation(&self) -> Option<Observation> {
+        Some(Observation { value: self.mean()?, cluster: self.cluster })
+    }
 }
 
 impl Results {
     pub fn summary(&self) -> Vec<Summary> {
-        let agents = self.run.agents.iter().enumerate();
-        agents.map(|(index, agent)| Summary::of(&agent.name, &self.by_task(index))).collect()
+        let is_stopped = self.stop().is_some();
+        let summarise = |(index, agent): (usize, &trialrun_core::Agent)| {
+            let all = Summary::of(&agent.name, &self.by_task(index));
+            if !is_stopped {
+                return all;
+            }
+            let Summary { mean, ci, bounds, pass, planned, .. } =
+                Summary::of(&agent.name, &self.grouped(index, self.needed()));
+            Summary { mean, ci, bounds, pass, not_needed: all.planned - planned, ..all }
+        };
+        self.run.agents.iter().enumerate().map(summarise).collect()
     }
 
     /// One for each of the run's tasks, in order.
     pub fn by_task(&self, agent: usize) -> Vec<TaskScores<'_>> {
+        self.grouped(agent, self.trials.iter())
+    }
+
+    fn grouped<'a>(
+        &self,
+        agent: usize,
+        trials: impl Iterator<Item = &'a (Slot, History)>,
+    ) -> Vec<TaskScores<'a>> {
         let empty = |(task, cluster)| TaskScores { task, cluster, attempts: Vec::new() };
-        let mut tasks: Vec<_> = clusters(&self.run).into_iter().enumerate().map(empty).collect();
-        for (slot, history) in self.trials.iter().filter(|(slot, _)| slot.agent == agent) {
+        let mut tasks: Vec<_> =
+            clusters(self.run.tasks.iter()).into_iter().enumerate().map(empty).collect();
+        for (slot, history) in trials.filter(|(slot, _)| slot.agent == agent) {
             tasks[slot.task].attempts.push(history);
         }
         tasks
@@ -81,14 +125,33 @@ impl Results {
 }
 
 /// A number for each task, shared by the tasks of one cluster.
-fn clusters(run: &Run) -> Vec<u32> {
+pub(crate) fn clusters<'a>(tasks: impl Iterator<Item = &'a LockedTask>) -> Vec<u32> {
     let mut first = HashMap::new();
-    let tasks = (0..).zip(&run.tasks);
-    tasks
-        .map(|(index, task)| {
-            task.cluster.as_ref().map_or(index, |name| *first.entry(name).or_insert(index))
-        })
-        .collect()
+    let number = |(index, task): (u32, &'a LockedTask)| {
+        task.cluster.as_ref().map_or(index, |name| *first.entry(name).or_insert(index))
+    };
+    (0..).zip(tasks).map(number).collect()
+}
+
+pub(crate) fn is_pass(score: f64) -> bool {
+    score >= 1.0
+}
+
+/// They are withheld whenever the mean is.
+pub(crate) fn pass_rates(
+    tasks: &[TaskScores],
+    ks: impl Iterator<Item = usize>,
+    has_mean: bool,
+) -> Vec<PassRate> {
+    let count = |task: &TaskScores| {
+        (task.scores().count(), task.scores().filter(|it| is_pass(*it)).count())
+    };
+    let counts: Vec<_> = tasks.iter().map(count).filter(|it| has_mean && it.0 > 0).collect();
+    let rate = |k, of_task: fn(usize, usize, usize) -> Option<f64>| {
+        mean(counts.iter().map(|(n, c)| of_task(*n, *c, k)).collect::<Option<Vec<_>>>()?)
+    };
+    let rates = |k| PassRate { k, pass_at_k: rate(k, pass_at_k), pass_all_k: rate(k, pass_all_k) };
+    BTreeSet::from_iter(ks).into_iter().map(rates).collect()
 }
 
 impl Summary {
@@ -103,9 +166,7 @@ impl Summary {
         };
         let (planned, scored, suspect) =
             (trials().count(), count(Status::Scored), count(Status::Suspect));
-        let observe =
-            |task: &TaskScores| Some(Observation { value: task.mean()?, cluster: task.cluster });
-        let observations: Vec<_> = tasks.iter().filter_map(observe).collect();
+        let observations: Vec<_> = tasks.iter().filter_map(TaskScores::observation).collect();
         let estimate = mean_interval(&observations).filter(|_| 2 * (scored + suspect) >= planned);
         let progress = |task: &TaskScores| TaskProgress {
             sum: task.scores().sum(),
@@ -113,6 +174,7 @@ impl Summary {
             planned: task.attempts.len(),
         };
         let progress: Vec<_> = tasks.iter().map(progress).collect();
+        let attempts = tasks.iter().map(|it| it.attempts.len()).filter(|it| *it > 0).min();
         Self {
             agent: agent.to_owned(),
             mean: estimate.map(|it| it.value),
@@ -120,11 +182,14 @@ impl Summary {
             bounds: coverage_bounds(&progress)
                 .filter(|_| scored + suspect < planned)
                 .map(<[f64; 2]>::from),
+            pass: pass_rates(tasks, USUAL_K.into_iter().chain(attempts), estimate.is_some()),
+            tasks: tasks.len(),
             planned,
             scored,
             suspect,
             faults: count(Status::Fault),
             pending: count(Status::Pending),
+            not_needed: 0,
             model_graded: graded(Basis::ModelGraded),
             human: graded(Basis::Human),
             metrics: metric_means(tasks),
@@ -136,13 +201,13 @@ impl Summary {
 }
 
 impl Overclaim {
-    fn of<'a>(trials: impl Iterator<Item = &'a History>) -> Option<Self> {
+    pub(crate) fn of<'a>(trials: impl Iterator<Item = &'a History>) -> Option<Self> {
         let (mut count, mut unclear, mut messages, mut by_rules) = (0, 0, 0, false);
         for history in trials {
             let Some((trial, score)) = history.tries.last().zip(history.score()) else { continue };
             let Some(claim) = trial.claim else { continue };
             messages += 1;
-            count += usize::from(claim == Claim::Success && score < 1.0);
+            count += usize::from(claim == Claim::Success && !is_pass(score));
             unclear += usize::from(claim == Claim::Unclear);
             by_rules |= trial.claim_model.is_none();
         }

@@ -1,12 +1,14 @@
 //! Which trial runs when, how many at once, and when a run gives up.
 
-use std::sync::Mutex;
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard};
 
-use trialrun_core::{Cause, Error, Event, Fault, Verdict};
+use trialrun_analysis::{Mark, Race, task_places};
+use trialrun_core::{Cause, Error, Event, Fault, Slot, Verdict};
 
 use crate::plan::Plan;
 use crate::stream::{Emitter, cores, in_parallel};
-use crate::trial::{Driver, Job};
+use crate::trial::{Driver, Job, Work};
 
 /// So many trials in a row with the same fault halt the run.
 const HALTING_STREAK: usize = 8;
@@ -25,15 +27,53 @@ pub struct Pace {
 impl Plan<'_> {
     /// Announces the plan, then does the jobs: round by round of attempts, the tasks in a seeded
     /// order and the agents side by side, so that a run stopped at any point still compares.
+    /// Under `--until-decided` it takes whole tasks instead, and stops when there is a winner.
     pub fn carry_out(&self, mut jobs: Vec<Job>, pace: Pace, emitter: &Emitter) {
-        let mut places: Vec<usize> = (0..self.tasks.len()).collect();
-        trialrun_stats::shuffle(&mut places, self.run.seed);
-        jobs.sort_by_key(|job| (job.slot.attempt, places[job.slot.task], job.slot.agent));
+        if let Err(error) = Race::check(&self.run) {
+            return emitter.halt(error);
+        }
+        let places = task_places(&self.run);
+        // Grading stored trials again, or replaying them, stops for nothing.
+        let is_fresh = |job: &Job| matches!(job.work, Work::Attempt { replay: None, .. });
+        let race = Race::of(&self.run).filter(|_| jobs.iter().any(is_fresh));
+        let round = |slot: Slot| if race.is_some() { 0 } else { slot.attempt };
+        jobs.sort_by_key(|&Job { slot, .. }| (round(slot), places[slot.task], slot.number));
         emitter.emit(Event::Began { run: Box::new(self.run.clone()), trials: jobs.len() });
+        let Some(mut race) = race else { return self.work_through(jobs, pace, emitter, None) };
+
+        let marks = jobs.iter().map(|job| (job.slot.number, Mark::Pending)).collect();
+        let referee = Mutex::new(Referee { race: race.clone(), marks });
+        // A resumed run that was decided first mends the faults that its decision rests on.
+        race.advance(|slot| self.stored_mark(slot));
+        let used = race.decided_after().unwrap_or(0);
+        let later = jobs.split_off(jobs.partition_point(|job| places[job.slot.task] < used));
+        for jobs in [jobs, later] {
+            self.work_through(jobs, pace, emitter, Some(&referee));
+        }
+    }
+
+    /// A trial that cannot be read counts as pending, which only delays a decision.
+    fn stored_mark(&self, slot: Slot) -> Mark {
+        self.engine
+            .store
+            .history(&self.run.id, slot.number)
+            .map_or(Mark::Pending, |it| Mark::of(&it))
+    }
+
+    fn work_through(
+        &self,
+        jobs: Vec<Job>,
+        pace: Pace,
+        emitter: &Emitter,
+        referee: Option<&Mutex<Referee>>,
+    ) {
         let threads =
             pace.concurrency.unwrap_or_else(|| self.default_concurrency()).min(jobs.len());
         let streak = Mutex::new(Streak::default());
         in_parallel(jobs.into_iter(), threads, |Job { slot, work }| {
+            if referee.is_some_and(|it| lock(it).is_decided(self)) {
+                return false;
+            }
             if self.gateway.budget_spent() {
                 emitter.halt(Error::new("the run's budget is spent"));
             }
@@ -42,9 +82,10 @@ impl Plan<'_> {
             }
             let verdict =
                 Driver { plan: self, emitter, slot, max_retries: pace.max_retries }.drive(work);
-            if let Some(fault) =
-                streak.lock().expect("nothing panics under this lock").extend(&verdict)
-            {
+            if let Some(referee) = referee {
+                lock(referee).marks.insert(slot.number, Mark::new(verdict.status, verdict.score));
+            }
+            if let Some(fault) = lock(&streak).extend(&verdict) {
                 emitter.halt(
                     fault.error.clone().during(format_args!(
                         "{HALTING_STREAK} trials in a row had the same fault"
@@ -63,6 +104,27 @@ impl Plan<'_> {
         let largest = self.tasks.iter().filter_map(|it| it.task.environment.limits.memory_mb).max();
         let by_memory = largest.and_then(|largest| available_mb()?.checked_div(largest));
         by_memory.map_or(by_cores, |it| by_cores.min(it as usize)).max(1)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under this lock")
+}
+
+/// Follows an `--until-decided` run as its trials end, in whatever order they do.
+struct Referee {
+    race: Race,
+    /// By number, the trials that are being run now. The store has the others.
+    marks: HashMap<u32, Mark>,
+}
+
+impl Referee {
+    fn is_decided(&mut self, plan: &Plan) -> bool {
+        let marks = &self.marks;
+        self.race.advance(|slot| {
+            marks.get(&slot.number).copied().unwrap_or_else(|| plan.stored_mark(slot))
+        });
+        self.race.decided_after().is_some()
     }
 }
 

@@ -26,11 +26,11 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     adjusted
 }
 
-/// Each agent's best and worst plausible rank (1 is the top), at 95% for that agent.
+/// Each agent's best and worst plausible rank (1 is the top), at the level `alpha` for that agent.
 ///
 /// # Panics
 /// Unless every agent has scores for the same tasks, which must be in the same order.
-pub fn rank_intervals(agents: &[impl AsRef<[Observation]>]) -> Vec<(usize, usize)> {
+pub fn rank_intervals(agents: &[impl AsRef<[Observation]>], alpha: f64) -> Vec<(usize, usize)> {
     // For each agent and each of its rivals: the p-value, and whether the rival is ahead.
     let mut rivals = vec![Vec::new(); agents.len()];
     for (b, scores_b) in agents.iter().map(AsRef::as_ref).enumerate() {
@@ -50,7 +50,7 @@ pub fn rank_intervals(agents: &[impl AsRef<[Observation]>]) -> Vec<(usize, usize
         let (p_values, ahead): (Vec<_>, Vec<_>) = rivals.into_iter().unzip();
         let (mut best, mut worst) = (1, agents.len());
         for (p_value, ahead) in holm(&p_values).into_iter().zip(ahead) {
-            if p_value < FIRST_LOOK {
+            if p_value < alpha {
                 best += usize::from(ahead);
                 worst -= usize::from(!ahead);
             }
@@ -75,8 +75,8 @@ mod tests {
     fn ranks_overlap_only_between_agents_that_cannot_be_told_apart() {
         let solving = |count| own_clusters((0..100).map(|task| f64::from(task < count)));
         let agents = [solving(50), solving(95), solving(51), solving(5)];
-        assert_eq!(rank_intervals(&agents), [(2, 3), (1, 1), (2, 3), (4, 4)]);
-        assert_eq!(rank_intervals(&[solving(3)]), [(1, 1)]);
-        assert_eq!(rank_intervals(&[[], []]), [(1, 2), (1, 2)]);
+        assert_eq!(rank_intervals(&agents, FIRST_LOOK), [(2, 3), (1, 1), (2, 3), (4, 4)]);
+        assert_eq!(rank_intervals(&[solving(3)], FIRST_LOOK), [(1, 1)]);
+        assert_eq!(rank_intervals(&[[], []], FIRST_LOOK), [(1, 2), (1, 2)]);
     }
 }

@@ -26,6 +26,7 @@ const LOOKS: [(usize, f64); 12] = [
 pub struct Sequential {
     planned: usize,
     done: usize,
+    done_at_look: usize,
     differences: Vec<Observation>,
     /// The evidence at the latest look, and that look's level.
     latest: Option<(Evidence, f64)>,
@@ -37,6 +38,7 @@ impl Sequential {
         Self {
             planned: planned_tasks,
             done: 0,
+            done_at_look: 0,
             differences: Vec::new(),
             latest: None,
             decision: Decision::Undecided,
@@ -67,6 +69,11 @@ impl Sequential {
         self.done
     }
 
+    /// The tasks taken or passed over by the latest look.
+    pub fn tasks_at_look(&self) -> usize {
+        self.done_at_look
+    }
+
     /// The comparison at the latest look, if there has been one. Its interval holds whenever and
     /// why ever the run stops; its p-value means something only beside its own `alpha`.
     pub fn result(&self) -> Option<Paired> {
@@ -83,7 +90,7 @@ impl Sequential {
         if let Some(&(_, alpha)) = LOOKS.iter().rfind(|(share, _)| due(*share))
             && let Some(evidence) = Evidence::new(&self.differences)
         {
-            self.latest = Some((evidence, alpha));
+            (self.latest, self.done_at_look) = (Some((evidence, alpha)), self.done);
             if evidence.p_value() < alpha {
                 self.decision = if evidence.mean > 0.0 { Decision::B } else { Decision::A };
             }

@@ -200,7 +200,7 @@ fn an_agent_among_equals_is_rarely_denied_any_rank() {
     let mut random = SplitMix64(0);
     let denied = (0..2000).filter(|_| {
         let agents = [(); 5].map(|()| SCENARIOS[0].draw(30, 0.0, &mut random).scores_a);
-        rank_intervals(&agents)[0] != (1, 5)
+        rank_intervals(&agents, alpha_for_look(1))[0] != (1, 5)
     });
     let rate = denied.count() as f64 / 2000.0;
     println!("one of five equal agents denied a rank: {rate:.4}");

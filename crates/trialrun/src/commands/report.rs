@@ -1,11 +1,115 @@
-use trialrun_core::Error;
+mod html;
+mod plain;
+mod sections;
 
-use crate::exit::Outcome;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use trialrun_analysis::{Report, ReportOptions, list_runs};
+use trialrun_core::{Context, Error};
+
+use crate::exit::{Exit, Outcome};
 use crate::project::Project;
+use crate::view;
+use sections::Part;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// [default: the last run]
+    #[arg(value_name = "RUN", value_delimiter = ',')]
+    runs: Vec<String>,
 
-pub fn run(_: Args, _: &Project) -> Outcome {
-    Err(Error::new("this command is not built yet").into())
+    /// Every run in the store
+    #[arg(long, conflicts_with = "runs")]
+    all: bool,
+
+    /// Only this agent; repeatable
+    #[arg(short, long)]
+    agent: Vec<String>,
+
+    /// Only agents with this model; repeatable
+    #[arg(short, long)]
+    model: Vec<String>,
+
+    /// Break the summary down by `tag` or by any key of the tasks' metadata; repeatable
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    by: Vec<String>,
+
+    /// The k of pass@k and pass^k; repeatable
+    #[arg(short = 'k', long, value_name = "K", value_delimiter = ',')]
+    pass_k: Vec<NonZeroUsize>,
+
+    /// Only this part; repeatable
+    #[arg(long, value_name = "PART", value_delimiter = ',')]
+    only: Vec<Part>,
+
+    /// [default: by the name of the output file, else table]
+    #[arg(short, long)]
+    format: Option<Format>,
+
+    /// Write to this file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "txt")]
+    Table,
+    #[value(alias = "md")]
+    Markdown,
+    Json,
+    #[value(alias = "htm")]
+    Html,
+}
+
+pub fn run(args: Args, project: &Project) -> Outcome {
+    let by_name =
+        || clap::ValueEnum::from_str(args.output.as_ref()?.extension()?.to_str()?, true).ok();
+    let format = args.format.or_else(by_name).unwrap_or(if project.json {
+        Format::Json
+    } else {
+        Format::Table
+    });
+    if project.json && format != Format::Json && args.output.is_none() {
+        return Err(Error::new("--json and --format both ask for stdout")
+            .hint("give -o FILE")
+            .into());
+    }
+    let wanted = |part| args.only.is_empty() || args.only.contains(&part);
+    let store = project.store()?;
+    let options = ReportOptions {
+        runs: if args.all {
+            list_runs(&store)?.into_iter().map(|it| it.run).collect()
+        } else {
+            args.runs
+        },
+        agents: args.agent,
+        models: args.model,
+        by: args.by,
+        pass_k: args.pass_k.iter().map(|it| it.get()).collect(),
+        traces: wanted(Part::Traces),
+    };
+    let report = Report::load(&store, &options)?;
+    let sections = || {
+        let all = sections::of(&report, !options.pass_k.is_empty());
+        Vec::from_iter(all.into_iter().filter(|it| wanted(it.part)))
+    };
+    let text = match format {
+        Format::Table => plain::text(&report, &sections()),
+        Format::Markdown => plain::markdown(&report, &sections()),
+        Format::Html => html::page(&report, &sections()).into_string(),
+        Format::Json if args.output.is_none() => {
+            return Ok(view::print_json(&report).map(|()| Exit::Done)?);
+        }
+        Format::Json => serde_json::to_string(&report).context("cannot write the report")?,
+    };
+    match &args.output {
+        None => view::print(&text)?,
+        Some(path) => {
+            std::fs::write(path, text).context(format_args!("cannot write {}", path.display()))?;
+            project.print(&report, || format!("Wrote {}", path.display()))?;
+        }
+    }
+    Ok(Exit::Done)
 }

@@ -1,11 +1,13 @@
 //! A run's results.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
-use trialrun_analysis::{Results, Summary, TrialRow};
+use trialrun_analysis::{Race, Results, Stop, Summary, TrialRow};
 use trialrun_core::{Basis, Ended, Run, Status, Usage};
 
 use super::{
-    cost, count, if_any, indented, interval, problem, score, some_of, table, tokens, word,
+    cost, count, if_any, indented, interval, one_line, problem, score, some_of, table, tokens, word,
 };
 
 /// With more tasks than this, their scores are left to `list trials`.
@@ -17,6 +19,8 @@ pub struct Document<'a> {
     run: &'a str,
     trials: Vec<TrialRow<'a>>,
     summary: Vec<Summary>,
+    /// Present when `--until-decided` found a winner.
+    decided: Option<Stop>,
     lock: &'a Run,
 }
 
@@ -25,6 +29,7 @@ pub fn document(results: &Results) -> Document<'_> {
         run: &results.run.id,
         trials: results.rows().collect(),
         summary: results.summary(),
+        decided: results.stop(),
         lock: &results.run,
     }
 }
@@ -39,7 +44,11 @@ pub fn text(results: &Results) -> String {
     let size = size.map(|(number, noun)| count(number, noun)).join(" x ");
     let mut parts = vec![format!("Run {}: {size}\n", run.id)];
     parts.extend((2..=MAX_TASKS).contains(&run.tasks.len()).then(|| by_task(results)));
-    parts.push(by_agent(&summary));
+    parts.push(table(SUMMARY_HEADER, summary.iter().map(summary_row)));
+    parts.extend((run.attempts() > 1).then(|| {
+        let (header, rows) = pass_table(&summary);
+        table(Vec::from_iter(header.iter().map(String::as_str)), rows)
+    }));
     parts.extend(metrics(&summary));
     parts.push(
         summary
@@ -66,44 +75,76 @@ pub fn text(results: &Results) -> String {
         (faults.len() > MAX_FAULTS)
             .then(|| "`trialrun list trials --status fault` has the other faults.\n".into()),
     );
+    parts.extend(decision(results));
     parts.retain(|it| !it.is_empty());
     parts.join("\n")
 }
 
-fn by_agent(summary: &[Summary]) -> String {
-    let header = [
-        "agent",
-        "score",
-        "95% interval",
-        "coverage",
-        "suspect",
-        "faults",
-        "pending",
-        "over-claim",
-        "tokens",
-        "cost",
-    ];
-    table(
-        header,
-        summary.iter().map(|it| {
-            let overclaim = it
-                .overclaim
-                .as_ref()
-                .map(|it| format!("{:.0}% of {}", it.rate * 100.0, it.messages));
-            [
-                it.agent.clone(),
-                score(it.mean),
-                it.ci.map_or("-".into(), interval),
-                format!("{}/{}", it.scored + it.suspect, it.planned),
-                if_any(it.suspect),
-                if_any(it.faults),
-                if_any(it.pending),
-                overclaim.unwrap_or_default(),
-                tokens(&it.usage),
-                cost(&it.usage),
-            ]
-        }),
-    )
+fn decision(results: &Results) -> Option<String> {
+    let (run, tasks) = (&results.run.id, results.run.tasks.len());
+    let standing = match results.stop() {
+        Some(Stop { winner, tasks_used }) => {
+            format!("Decided after {tasks_used} of {tasks} tasks: {} is better.", one_line(&winner))
+        }
+        None => Race::of(&results.run).map(|_| "Not decided.".into())?,
+    };
+    Some(format!("{standing} `trialrun compare {run}` has the figures.\n"))
+}
+
+pub const SUMMARY_HEADER: [&str; 10] = [
+    "agent",
+    "score",
+    "95% interval",
+    "coverage",
+    "suspect",
+    "faults",
+    "pending",
+    "over-claim",
+    "tokens",
+    "cost",
+];
+
+pub fn summary_row(it: &Summary) -> [String; 10] {
+    let overclaim =
+        it.overclaim.as_ref().map(|it| format!("{} of {}", percent(it.rate), it.messages));
+    [
+        it.agent.clone(),
+        score(it.mean),
+        it.ci.map_or("-".into(), interval),
+        format!("{}/{}", it.scored + it.suspect, it.planned),
+        if_any(it.suspect),
+        if_any(it.faults),
+        if_any(it.pending),
+        overclaim.unwrap_or_default(),
+        tokens(&it.usage),
+        cost(&it.usage),
+    ]
+}
+
+/// The header and the rows. pass^1 is pass@1, and is left out.
+pub fn pass_table(summary: &[Summary]) -> (Vec<String>, Vec<Vec<String>>) {
+    let ks = summary.iter().flat_map(|it| &it.pass).map(|it| it.k);
+    let columns = BTreeSet::from_iter(ks.flat_map(|k| [(false, k), (k > 1, k)]));
+    let names = columns.iter().map(|(all, k)| format!("pass{}{k}", if *all { '^' } else { '@' }));
+    let row = |summary: &Summary| {
+        let cells = columns.iter().map(|(all, k)| {
+            let Some(rate) = summary.pass.iter().find(|it| it.k == *k) else {
+                return String::new();
+            };
+            if *all { rate.pass_all_k } else { rate.pass_at_k }
+                .map_or("n/a".into(), |it| format!("{it:.4}"))
+        });
+        [summary.agent.clone()].into_iter().chain(cells).collect()
+    };
+    (["agent".into()].into_iter().chain(names).collect(), summary.iter().map(row).collect())
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+pub fn dollars(amount: f64) -> String {
+    cost(&Usage { calls: 1, cost_usd: Some(amount), ..Usage::default() })
 }
 
 fn by_task(results: &Results) -> String {
@@ -142,8 +183,7 @@ fn by_task(results: &Results) -> String {
 
 /// Only where there is more to a verdict than its one reward.
 fn metrics(summary: &[Summary]) -> Option<String> {
-    let names: std::collections::BTreeSet<_> =
-        summary.iter().flat_map(|it| it.metrics.keys()).collect();
+    let names: BTreeSet<_> = summary.iter().flat_map(|it| it.metrics.keys()).collect();
     let header: Vec<_> =
         ["metric"].into_iter().chain(summary.iter().map(|it| &*it.agent)).collect();
     let row = |name: &&String| {
@@ -156,10 +196,10 @@ fn metrics(summary: &[Summary]) -> Option<String> {
         .then(|| table(header, names.iter().map(row)))
 }
 
-fn remarks(summary: &Summary) -> Vec<String> {
+pub fn remarks(summary: &Summary) -> Vec<String> {
     let (agent, mut remarks) = (&summary.agent, Vec::new());
     if let Some(bounds) = summary.bounds {
-        let missing = count(summary.faults + summary.pending, "trial");
+        let missing = count(summary.faults + summary.pending - summary.not_needed, "trial");
         let verdict = if summary.mean.is_some() { "" } else { " That is too few for a score." };
         remarks.push(format!("{agent}: {missing} without a score; with all, the mean could be anywhere from {}.{verdict}", interval(bounds)));
     }
@@ -205,7 +245,7 @@ fn run_remarks(results: &Results, summary: &[Summary]) -> Vec<String> {
         "The gateway refused calls",
     );
     let tries = results.trials.iter().flat_map(|it| &it.1.tries);
-    let unenforced: std::collections::BTreeSet<_> =
+    let unenforced: BTreeSet<_> =
         tries.flat_map(|it| &it.isolation.not_enforced).map(String::as_str).collect();
     remarks.extend((!unenforced.is_empty()).then(|| {
         format!("Limits not enforced on this machine: {}.", Vec::from_iter(unenforced).join(", "))

@@ -1,0 +1,177 @@
+//! One agent's trials from several runs, each counted once, and the same task found across runs.
+
+use std::collections::{HashMap, HashSet};
+
+use trialrun_core::{Agent, Basis, History, LockedTask, Run, Slot};
+
+use crate::Results;
+
+/// One agent of one run.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub results: &'a Results,
+    pub agent: usize,
+}
+
+impl<'a> Source<'a> {
+    pub fn run(self) -> &'a Run {
+        &self.results.run
+    }
+
+    pub fn agent(self) -> &'a Agent {
+        &self.run().agents[self.agent]
+    }
+
+    pub fn label(self) -> String {
+        format!("{}:{}", self.run().id, self.agent().name)
+    }
+
+    /// The limits on one trial that are the run's and not the task's.
+    pub fn budgets(self) -> [(&'static str, Option<f64>); 3] {
+        let settings = &self.run().settings;
+        [
+            ("--max-tokens", settings.max_tokens.map(|it| it as f64)),
+            ("--max-cost", settings.max_cost_usd),
+            ("--max-calls", settings.max_calls.map(|it| it as f64)),
+        ]
+    }
+
+    /// Whether this repeats the model's answers in `other`, or both repeat those of a third run.
+    pub fn replays(self, other: Self) -> bool {
+        let replayed = |source: Self| source.run().settings.replay_of.as_deref()?.split('/').next();
+        replayed(self).is_some_and(|run| run == other.run().id || Some(run) == replayed(other))
+            && self.agent().name == other.agent().name
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt<'a> {
+    pub run: &'a Run,
+    pub slot: Slot,
+    pub history: &'a History,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn task(self) -> &'a LockedTask {
+        &self.run.tasks[self.slot.task]
+    }
+
+    /// The run and number under which the agent really ran.
+    pub fn origin(self) -> (&'a str, u32) {
+        let copied = || {
+            let (run, number) = self.history.tries.last()?.reused_from.as_ref()?.split_once('/')?;
+            Some((run, number.parse().ok()?))
+        };
+        copied().unwrap_or((&self.run.id, self.slot.number))
+    }
+
+    pub fn basis(self) -> Option<Basis> {
+        self.history.verdicts.last().filter(|it| it.score.is_some()).map(|it| it.basis)
+    }
+}
+
+/// A number for each task of some runs, the same wherever the task is the same.
+pub(crate) struct TaskIndex<'a> {
+    /// By number, as first seen.
+    pub tasks: Vec<(&'a Run, &'a LockedTask)>,
+    numbers: HashMap<&'a str, Vec<usize>>,
+}
+
+impl<'a> TaskIndex<'a> {
+    /// Tasks are the same if the agent sees the same, and they share their name or their judge:
+    /// a task may be renamed or get a new judge, but one with both is another task.
+    pub fn new(runs: impl IntoIterator<Item = &'a Run>) -> Self {
+        let mut index = Self { tasks: Vec::new(), numbers: HashMap::new() };
+        let (mut by_name, mut by_judge) = (HashMap::new(), HashMap::<_, Vec<usize>>::new());
+        for run in runs {
+            if index.numbers.contains_key(&*run.id) {
+                continue;
+            }
+            let mut taken = HashSet::new();
+            let named = |task: &'a LockedTask| {
+                by_name.get(&(task.digest, &task.name)).copied().filter(|it| taken.insert(*it))
+            };
+            let named: Vec<Option<usize>> = run.tasks.iter().map(named).collect();
+            let known = index.tasks.len();
+            let number = |(task, named): (&'a LockedTask, Option<usize>)| {
+                named.unwrap_or_else(|| {
+                    let alike = by_judge.entry((task.digest, task.judge)).or_default();
+                    let mut earlier = alike.iter().copied().take_while(|it| *it < known);
+                    let number = earlier.find(|it| taken.insert(*it)).unwrap_or_else(|| {
+                        index.tasks.push((run, task));
+                        alike.push(index.tasks.len() - 1);
+                        index.tasks.len() - 1
+                    });
+                    by_name.insert((task.digest, &task.name), number);
+                    number
+                })
+            };
+            let numbers = run.tasks.iter().zip(named).map(number).collect();
+            index.numbers.insert(&run.id, numbers);
+        }
+        index
+    }
+
+    /// Gives a number of its own to each version of a task that `key` tells apart.
+    pub fn split<K: std::hash::Hash + Eq>(
+        &mut self,
+        runs: &'a [Results],
+        key: impl Fn(&'a Results, usize) -> K,
+    ) {
+        let mut versions = HashMap::new();
+        self.tasks.clear();
+        for results in runs {
+            let numbers = self.numbers.get_mut(&*results.run.id).into_iter().flatten();
+            for (task, number) in numbers.enumerate() {
+                *number = *versions.entry((*number, key(results, task))).or_insert_with(|| {
+                    self.tasks.push((&results.run, &results.run.tasks[task]));
+                    self.tasks.len() - 1
+                });
+            }
+        }
+    }
+}
+
+pub(crate) struct Pool<'a> {
+    pub sources: Vec<Source<'a>>,
+    /// By the task's number in the index.
+    pub tasks: Vec<Vec<Attempt<'a>>>,
+    /// Trials left out as copies or replays of others here.
+    pub repeats: usize,
+}
+
+impl<'a> Pool<'a> {
+    pub fn new(mut named: Vec<Source<'a>>, index: &TaskIndex<'a>) -> Self {
+        named.sort_by_key(|it| it.run().settings.replay_of.is_some());
+        let mut pool =
+            Self { sources: Vec::new(), tasks: vec![Vec::new(); index.tasks.len()], repeats: 0 };
+        let mut seen = HashSet::new();
+        for source in named {
+            let run = source.run();
+            let trials = source.results.needed().filter(|(slot, _)| slot.agent == source.agent);
+            if pool.sources.iter().any(|it| it.label() == source.label() || source.replays(*it)) {
+                pool.repeats += trials.count();
+                continue;
+            }
+            let numbers = &index.numbers[&*run.id];
+            for (slot, history) in trials {
+                let attempt = Attempt { run, slot: *slot, history };
+                match seen.insert(attempt.origin()) {
+                    true => pool.tasks[numbers[slot.task]].push(attempt),
+                    false => pool.repeats += 1,
+                }
+            }
+            pool.sources.push(source);
+        }
+        pool
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = Attempt<'a>> {
+        self.tasks.iter().flatten().copied()
+    }
+
+    /// How often its most extended run could have been compared.
+    pub fn looks(&self) -> u32 {
+        self.sources.iter().map(|it| it.run().waves.len() as u32).max().unwrap_or(1)
+    }
+}

@@ -1,0 +1,81 @@
+//! Each task against each agent, and whether the task tells agents apart.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use trialrun_core::Status;
+
+use super::Entrant;
+use crate::pool::{Attempt, TaskIndex};
+use crate::summary::{is_pass, mean};
+
+#[derive(Debug, Serialize)]
+pub struct TaskRow {
+    /// With its run, where several versions share the name.
+    pub task: String,
+    pub held_out: bool,
+    pub quality: Option<Quality>,
+    /// Absent where the agent was not given the task.
+    pub cells: Vec<Option<Cell>>,
+}
+
+/// It takes at least two scores to say any of these.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quality {
+    NeverSolved,
+    Saturated,
+    /// Some agent both passed and failed it.
+    Flaky,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Cell {
+    pub mean: Option<f64>,
+    pub passed: usize,
+    /// Trials with a score, suspects included.
+    pub graded: usize,
+    pub suspect: usize,
+    pub planned: usize,
+}
+
+pub(super) fn rows(index: &TaskIndex, entrants: &[Entrant]) -> Vec<TaskRow> {
+    let mut versions = HashMap::<_, usize>::new();
+    index.tasks.iter().for_each(|it| *versions.entry(&it.1.name).or_default() += 1);
+    let rows = index.tasks.iter().enumerate().map(|(number, (run, task))| {
+        let cells: Vec<_> = entrants.iter().map(|it| cell(&it.pool.tasks[number])).collect();
+        TaskRow {
+            task: if versions[&task.name] > 1 {
+                format!("{} ({})", task.name, run.id)
+            } else {
+                task.name.clone()
+            },
+            held_out: task.held_out,
+            quality: quality(&cells),
+            cells,
+        }
+    });
+    rows.collect()
+}
+
+fn cell(attempts: &[Attempt]) -> Option<Cell> {
+    let scores = || attempts.iter().filter_map(|it| it.history.score());
+    (!attempts.is_empty()).then(|| Cell {
+        mean: mean(scores()),
+        passed: scores().filter(|it| is_pass(*it)).count(),
+        graded: scores().count(),
+        suspect: attempts.iter().filter(|it| it.history.status() == Status::Suspect).count(),
+        planned: attempts.len(),
+    })
+}
+
+fn quality(cells: &[Option<Cell>]) -> Option<Quality> {
+    let cells = || cells.iter().flatten();
+    let (passed, graded) = cells().fold((0, 0), |sum, it| (sum.0 + it.passed, sum.1 + it.graded));
+    match passed {
+        _ if graded < 2 => None,
+        0 => Some(Quality::NeverSolved),
+        _ if passed == graded => Some(Quality::Saturated),
+        _ => cells().any(|it| (1..it.graded).contains(&it.passed)).then_some(Quality::Flaky),
+    }
+}
