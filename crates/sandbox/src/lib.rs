@@ -2,6 +2,7 @@
 
 mod alias;
 mod native;
+mod oci;
 mod provider;
 mod tree;
 

@@ -16,15 +16,17 @@ pub enum Kind {
     Text,
     Path,
     Number,
+    Switch,
     List,
     Table,
 }
 
 /// Each but a table is also read from `TRIALRUN_` and its name in capitals.
-pub const KEYS: [(&str, Kind, &str); 13] = [
+pub const KEYS: [(&str, Kind, &str); 14] = [
     ("store", Kind::Path, ".trialrun"),
     ("cache", Kind::Path, "~/.cache/trialrun"),
     ("sandbox", Kind::Text, "native"),
+    ("offline", Kind::Switch, "false"),
     ("model", Kind::Text, ""),
     ("judge_model", Kind::Text, ""),
     ("base_url", Kind::Text, ""),
@@ -43,6 +45,7 @@ pub struct Config {
     pub store: Option<PathBuf>,
     pub cache: Option<PathBuf>,
     pub sandbox: Option<String>,
+    pub offline: bool,
     pub model: Option<String>,
     pub judge_model: Option<String>,
     pub base_url: Option<String>,
@@ -119,6 +122,11 @@ pub fn kind_of(key: &str) -> Result<Kind> {
 pub fn typed(text: &str, kind: Kind) -> Value {
     match kind {
         Kind::Number => text.trim().parse().map_or_else(|_| text.into(), Value::Integer),
+        Kind::Switch => match text.trim() {
+            "1" | "true" => true.into(),
+            "0" | "false" => false.into(),
+            _ => text.into(),
+        },
         Kind::List => Value::from(
             text.split(',').map(str::trim).filter(|it| !it.is_empty()).collect::<Vec<_>>(),
         ),

@@ -72,9 +72,14 @@ impl Project {
         let patience = patience.ok().filter(|it| (0.001..1e6).contains(it)).ok_or_else(|| {
             Error::new(format!("{PATIENCE} is not a time")).hint("give seconds, below 1000000")
         })?;
+        let docker = (self.lookup)("DOCKER_CONFIG").map(PathBuf::from);
         Ok(Options {
             patience: std::time::Duration::from_secs_f64(patience),
             cache,
+            pull: !self.config.offline,
+            docker_config: docker
+                .or_else(|| Some(std::env::home_dir()?.join(".docker")))
+                .map(|it| it.join("config.json")),
             private: [".".into(), self.store_folder().into()]
                 .into_iter()
                 .chain(std::env::home_dir())

@@ -14,7 +14,7 @@ use crate::{Command, Image, Provider, Sandbox, Site, Spec, tree};
 const LINES_SHOWN: usize = 15;
 
 pub fn build(native: &Native, recipe: &Recipe, site: &dyn Site) -> Result<Image> {
-    let image = native.named(&recipe.from)?;
+    let image = native.base(&recipe.from, site)?;
     if recipe.steps.is_empty() {
         return Ok(image);
     }

@@ -2,53 +2,28 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::io::{self, Read};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use trialrun_core::{Context, Digest, Error, Result};
 
 use super::inside::layer_folder;
-use super::wire::Job;
+use super::wire::{Job, Packing};
 use super::{Native, host};
 use crate::alias::canonical;
-use crate::{HOST_IMAGE, Image};
+use crate::{HOST_IMAGE, Image, Site};
 
 /// What Docker gives an image that sets none.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 impl Native {
-    /// Imports a root filesystem from a tar file, which may be compressed with gzip or zstd.
-    pub fn import(&self, tar: &Path, name: &str) -> Result<Image> {
-        let name = canonical(name);
-        if name == HOST_IMAGE || name == "*" || name.starts_with(':') || name.contains([' ', '=']) {
-            return Err(Error::new(format!("an image cannot be named `{name}`"))
-                .hint("give it a name such as debian:bookworm"));
-        }
-        let layer = decompressed(tar)
-            .map_err(Error::new)
-            .and_then(|mut stream| self.add_layer(&mut stream, true))
-            .map_err(|error| error.during(format_args!("cannot import {}", tar.display())))
-            .map_err(|error| error.hint("`docker export` and `mmdebstrap` make such a tar file"))?;
-        let image = bare(layer, false);
+    pub(super) fn christen(&self, name: &str, image: Image) -> Result<Image> {
         self.remember("images", image.digest(), &image)?;
-        self.remember("names", Digest::of(name.as_bytes()), &(&name, &image))?;
-        Ok(image)
+        self.remember("names", Digest::of(name.as_bytes()), &(name, &image)).map(|()| image)
     }
 
-    /// Writes an imported image's root filesystem as a tar archive.
-    pub fn export_image(&self, name: &str, out: &mut dyn io::Write) -> Result<()> {
-        let image = self.named(name)?;
-        if image.on_host {
-            return Err(Error::new(
-                "the `host` image is this machine's own, and cannot be exported",
-            ));
-        }
-        self.zygote.fork(&Job::PackLayer(image.layers[0]), &[])?.download(out)
-    }
-
-    /// The imported images, by name.
+    /// The images that were imported or pulled, by name.
     pub fn names(&self) -> Result<Vec<(String, Image)>> {
         let mut names: Vec<(String, Image)> =
             self.all("names")?.into_iter().map(|it| it.1).collect();
@@ -56,24 +31,42 @@ impl Native {
         Ok(names)
     }
 
-    /// Forgets the name. Unless another has the same files, they go, with all that was built on them.
+    /// Forgets the name. Its layers go, with all that was built on them, unless other names need them.
     pub fn remove(&self, name: &str) -> Result<()> {
-        let base = self.named(name)?.layers[0];
+        let removed = self.named(name)?.layers;
         let _ = fs::remove_file(self.record("names", Digest::of(canonical(name).as_bytes())));
-        if self.names()?.iter().any(|(_, image)| image.layers[0] == base) {
-            return Ok(());
-        }
-        let (mut doomed, mut kept) = (HashSet::from([base]), HashSet::new());
+        let named = self.names()?;
+        let (mut doomed, mut kept) = (HashSet::new(), HashSet::new());
         for kind in ["images", "steps"] {
-            for (key, image) in self.all::<Image>(kind)? {
-                if image.layers[0] == base {
+            for (key, Image { layers, .. }) in self.all(kind)? {
+                let stays = !layers.starts_with(&removed)
+                    || named.iter().any(|(_, it)| layers.starts_with(&it.layers));
+                if !stays {
                     fs::remove_file(self.record(kind, key)).context("cannot remove an image")?;
                 }
-                if image.layers[0] == base { &mut doomed } else { &mut kept }.extend(image.layers);
+                if stays { &mut kept } else { &mut doomed }.extend(layers);
             }
         }
         let layers = doomed.difference(&kept).copied().filter(|layer| self.has_layer(*layer));
         self.zygote.fork(&Job::Remove(layers.map(layer_folder).collect()), &[])?.hear()
+    }
+
+    /// The image of that name, pulled if it is not here and that is allowed.
+    pub(super) fn base(&self, name: &str, site: &dyn Site) -> Result<Image> {
+        self.named(name).or_else(|missing| {
+            if !self.pulls || name == HOST_IMAGE {
+                return Err(missing);
+            }
+            let watcher = |layer: Option<&str>| {
+                layer.inspect(|layer| site.announce(&format!("pulling {name}: {layer}")));
+                site.go_on()
+            };
+            self.pull(name, &watcher).map_err(|error| {
+                let hints: Vec<_> =
+                    error.hint.iter().chain(&missing.hint).map(String::as_str).collect();
+                Error { hint: Some(hints.join("; or ")), ..error }
+            })
+        })
     }
 
     pub(super) fn named(&self, name: &str) -> Result<Image> {
@@ -81,14 +74,14 @@ impl Native {
             let fingerprint = host::fingerprint();
             return self.cached(fingerprint, || {
                 let skeleton = host::skeleton(fingerprint).context("cannot make the host image")?;
-                Ok(bare(self.add_layer(&mut &skeleton[..], true)?, true))
+                Ok(bare(vec![self.add_layer(&mut &skeleton[..], Packing::Root)?], true))
             });
         }
         let found: Option<(String, Image)> =
             self.recall("names", Digest::of(canonical(name).as_bytes()))?;
         found.map(|(_, image)| image).ok_or_else(|| {
             Error::new(format!("there is no image `{name}` on this machine")).hint(format!(
-                "import one with `trialrun image import ROOTFS.tar {name}`, or use another in \
+                "import it with `trialrun image import FILE.tar {name}`, or use another in \
                  its place with `--image-alias {name}=host`"
             ))
         })
@@ -104,16 +97,40 @@ impl Native {
             let image = self.recall::<Image>("steps", key)?;
             Ok(image.filter(|image| image.layers.iter().all(|layer| self.has_layer(*layer))))
         };
-        if let Some(image) = recall()? {
-            return Ok(image);
+        self.once(key, recall, || {
+            let image = make()?;
+            self.remember("images", image.digest(), &image).map(|()| image)
+        })
+    }
+
+    /// The same for a layer that other tools know by `id`.
+    pub(super) fn cached_layer(
+        &self,
+        id: &str,
+        make: impl FnOnce() -> Result<Digest>,
+    ) -> Result<Digest> {
+        let key = Digest::of(id.as_bytes());
+        self.once(
+            key,
+            || Ok(self.recall("steps", key)?.filter(|layer| self.has_layer(*layer))),
+            make,
+        )
+    }
+
+    fn once<T: Serialize>(
+        &self,
+        key: Digest,
+        recall: impl Fn() -> Result<Option<T>>,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if let Some(known) = recall()? {
+            return Ok(known);
         }
         let lock_path = self.record("steps", key).with_extension("lock");
         let lock = File::create(&lock_path).and_then(|lock| lock.lock().map(|()| lock));
         let _lock = lock.context("cannot lock the image cache")?;
-        let made = recall()?.map_or_else(make, Ok).and_then(|image| {
-            self.remember("images", image.digest(), &image)?;
-            self.remember("steps", key, &image).map(|()| image)
-        });
+        let made = recall()?.map_or_else(make, Ok);
+        let made = made.and_then(|made| self.remember("steps", key, &made).map(|()| made));
         let _ = fs::remove_file(lock_path);
         made
     }
@@ -127,7 +144,7 @@ impl Native {
         let mut known = self.known_layers.lock().expect("nothing panics under this lock");
         if !known.contains(&layer) {
             if !self.has_layer(layer) {
-                self.add_layer(&mut open()?, false)?;
+                self.add_layer(&mut open()?, Packing::Plain)?;
             }
             known.insert(layer);
         }
@@ -138,9 +155,9 @@ impl Native {
         self.folder.join(layer_folder(layer)).is_dir()
     }
 
-    fn add_layer(&self, tar: &mut dyn Read, is_root: bool) -> Result<Digest> {
+    pub(super) fn add_layer(&self, tar: &mut dyn Read, packing: Packing) -> Result<Digest> {
         // With the stream cut short, the other side gives up instead of keeping half a layer.
-        let helper = self.zygote.fork(&Job::AddLayer { is_root }, &[])?;
+        let helper = self.zygote.fork(&Job::AddLayer(packing), &[])?;
         helper.channel.send_whole(tar).map_err(Error::new)?;
         helper.hear()
     }
@@ -175,21 +192,7 @@ impl Native {
     }
 }
 
-fn bare(layer: Digest, on_host: bool) -> Image {
+pub fn bare(layers: Vec<Digest>, on_host: bool) -> Image {
     let env = [("PATH".to_owned(), DEFAULT_PATH.to_owned())].into();
-    Image { layers: vec![layer], on_host, env, workdir: "/".into(), user: None }
-}
-
-fn decompressed(path: &Path) -> io::Result<Box<dyn Read>> {
-    let mut file = BufReader::with_capacity(1 << 17, File::open(path)?);
-    Ok(match file.fill_buf()? {
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(file)?),
-        start if start.get(257..262) == Some(b"ustar") => Box::new(file),
-        _ => {
-            return Err(io::Error::other(
-                "it is not a tar file, plain or compressed with gzip or zstd",
-            ));
-        }
-    })
+    Image { layers, on_host, env, workdir: "/".into(), user: None }
 }

@@ -10,6 +10,7 @@ mod ids;
 mod images;
 mod inside;
 mod stub;
+mod transfer;
 mod wire;
 mod zygote;
 
@@ -46,6 +47,10 @@ pub struct Options {
     pub private: Vec<PathBuf>,
     /// A bundle that this machine trusts in place of the usual one.
     pub certificates: Option<PathBuf>,
+    /// Whether an image that is not here is fetched from its registry.
+    pub pull: bool,
+    /// Docker's `config.json`, for the logins to registries that it holds.
+    pub docker_config: Option<PathBuf>,
     /// How long a sandbox may take over anything but a command before it is given up on.
     pub patience: std::time::Duration,
 }
@@ -56,6 +61,8 @@ pub struct Native {
     ids: Ids,
     hidden: Vec<PathBuf>,
     own_certificates: bool,
+    pulls: bool,
+    docker_config: Option<PathBuf>,
     known_layers: Mutex<HashSet<Digest>>,
     // Ends the sandboxes, so it is dropped before their cgroups.
     zygote: Zygote,
@@ -82,6 +89,8 @@ impl Native {
             zygote: Zygote::start(&folder, ids, files, options.patience)?,
             hidden: host::shown(options.private.iter().chain([&options.cache])),
             own_certificates: options.certificates.is_some(),
+            pulls: options.pull,
+            docker_config: options.docker_config.clone(),
             known_layers: Mutex::default(),
             cgroups: Cgroups::find(),
             folder,

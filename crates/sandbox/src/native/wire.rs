@@ -36,12 +36,20 @@ pub enum Job {
     /// A stream follows for the diff to restore, then for each private folder.
     Supervise(Layout),
     /// A stream follows. Answered with its digest, which names the new layer.
-    AddLayer {
-        is_root: bool,
-    },
-    /// Answered with a stream.
+    AddLayer(Packing),
+    /// Answered with a stream of the OCI layer.
     PackLayer(Digest),
     Remove(Vec<String>),
+}
+
+/// What a tar archive holds.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Packing {
+    Plain,
+    /// A whole root filesystem.
+    Root,
+    /// An OCI layer, in which `.wh.` names mark deletions.
+    Oci,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -24,6 +24,11 @@ pub use walk::{Entry, names, walk};
 /// Marks a folder that hides whatever lower layers have at its path.
 const OPAQUE: &str = "user.overlay.opaque";
 
+/// In an OCI layer: the start of a name that marks a deletion, and the name that marks its folder
+/// as opaque.
+const OCI_WHITEOUT: &str = ".wh.";
+const OCI_OPAQUE: &str = ".wh..wh..opq";
+
 /// Opens `path` as if `root` were `/`, never waiting on a FIFO.
 pub fn open_in(root: impl AsFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };

@@ -2,6 +2,7 @@
 //! extended attributes, hard links and holes.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
@@ -12,7 +13,7 @@ use rustix::fs::{FileType, Mode, OFlags, SeekFrom};
 use tar::{EntryType, Header};
 use trialrun_core::{Change, ChangeKind, Context, Result};
 
-use super::{Entry, OPAQUE, open_folder};
+use super::{Entry, OCI_OPAQUE, OCI_WHITEOUT, OPAQUE, open_folder};
 
 pub(super) const XATTR: &str = "SCHILY.xattr.";
 pub(super) const SPARSE_SIZE: &str = "GNU.sparse.size";
@@ -29,6 +30,8 @@ pub struct Packer<W: Write> {
     first_names: HashMap<(u64, u64), PathBuf>,
     max_bytes: u64,
     keep_times: bool,
+    /// By the overlay's own attribute.
+    marks_opaque: bool,
     pub bytes: u64,
     /// The first thing that was left out, and why.
     pub incomplete: Option<String>,
@@ -37,7 +40,15 @@ pub struct Packer<W: Write> {
 impl<W: Write> Packer<W> {
     pub fn new(out: W, max_bytes: u64, keep_times: bool) -> Self {
         let (builder, first_names) = (tar::Builder::new(out), HashMap::new());
-        Self { builder, first_names, max_bytes, keep_times, bytes: 0, incomplete: None }
+        Self {
+            builder,
+            first_names,
+            max_bytes,
+            keep_times,
+            marks_opaque: true,
+            bytes: 0,
+            incomplete: None,
+        }
     }
 
     pub fn leave_out(&mut self, path: &Path, why: impl std::fmt::Display) {
@@ -62,7 +73,9 @@ impl<W: Write> Packer<W> {
             }
             FileType::Directory => {
                 if let Ok(folder) = open_folder(entry.parent, entry.name) {
-                    self.extend(attributes(folder))?;
+                    let mut attributes = attributes(folder);
+                    attributes.retain(|(key, _)| self.marks_opaque || !key.ends_with(OPAQUE));
+                    self.extend(attributes)?;
                 }
                 EntryType::Directory
             }
@@ -77,6 +90,24 @@ impl<W: Write> Packer<W> {
         };
         header.set_entry_type(kind);
         self.builder.append_data(&mut header, name, io::empty())
+    }
+
+    /// As [`Packer::add`], but with deletions marked as an OCI layer marks them.
+    pub fn add_for_oci(&mut self, entry: &Entry) -> io::Result<()> {
+        let mark = if entry.is_whiteout() {
+            entry.path.with_file_name([OCI_WHITEOUT.as_ref(), entry.name].join(OsStr::new("")))
+        } else {
+            self.marks_opaque = false;
+            self.add(entry)?;
+            if !open_folder(entry.parent, entry.name).is_ok_and(is_opaque) {
+                return Ok(());
+            }
+            entry.path.join(OCI_OPAQUE)
+        };
+        let mut header = Header::new_gnu();
+        header.set_mode(0o644);
+        header.set_size(0);
+        self.builder.append_data(&mut header, mark.strip_prefix("/").unwrap_or(&mark), io::empty())
     }
 
     fn add_file(&mut self, entry: &Entry, name: &Path, mut header: Header) -> io::Result<()> {

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{
@@ -13,7 +14,7 @@ use rustix::io::Errno;
 use tar::EntryType;
 
 use super::pack::{ESCAPED_XATTR, MTIME, SPARSE_MAP, SPARSE_SIZE, XATTR};
-use super::{OPAQUE, open_folder, open_in, remove};
+use super::{OCI_OPAQUE, OCI_WHITEOUT, OPAQUE, open_folder, open_in, remove};
 
 #[derive(Default)]
 pub struct Unpacking<'a> {
@@ -21,6 +22,8 @@ pub struct Unpacking<'a> {
     pub skip: &'a [PathBuf],
     /// The archive is an overlay's layer, so whiteouts and opaque folders are made.
     pub layer: bool,
+    /// The archive is an OCI layer, whose marks become whiteouts and opaque folders.
+    pub oci: bool,
 }
 
 /// Unpacks over whatever `root` holds. Links are followed as if `root` were `/`.
@@ -40,6 +43,11 @@ pub fn unpack(root: BorrowedFd, tar: impl Read, how: &Unpacking) -> io::Result<(
         let mut place = || {
             let traits = Traits::of(&mut entry)?;
             let parent = make_folders(root, parent)?;
+            if let Some(deleted) =
+                name.as_bytes().strip_prefix(OCI_WHITEOUT.as_bytes()).filter(|_| how.oci)
+            {
+                return mark(parent.as_fd(), OsStr::from_bytes(deleted), name == OCI_OPAQUE);
+            }
             if entry.header().entry_type() == EntryType::Directory {
                 traits.apply(&place_folder(root, &path, parent.as_fd(), name)?, how)?;
                 folder_times.extend(traits.times.map(|times| (path.clone(), times)));
@@ -66,6 +74,22 @@ pub fn make_folders(root: BorrowedFd, path: &Path) -> io::Result<OwnedFd> {
             open_folder(parent, name)
         }
         (opened, _) => opened,
+    }
+}
+
+/// A deletion is about the layers below, so what this layer has under that name stays.
+fn mark(folder: BorrowedFd, deleted: &OsStr, is_opaque: bool) -> io::Result<()> {
+    let hide_lower =
+        |folder: BorrowedFd| Ok(fs::fsetxattr(folder, OPAQUE, b"y", XattrFlags::empty())?);
+    if is_opaque {
+        return hide_lower(folder);
+    }
+    match fs::mknodat(folder, deleted, FileType::CharacterDevice, Mode::empty(), 0) {
+        Err(Errno::EXIST) if deleted == "." || deleted == ".." => Ok(()),
+        Err(Errno::EXIST) => {
+            open_folder(folder, deleted).map_or(Ok(()), |it| hide_lower(it.as_fd()))
+        }
+        made => Ok(made?),
     }
 }
 

@@ -129,7 +129,7 @@ fn an_image_that_cannot_be_had_is_a_fault_of_its_own_task() {
       see: trialrun show r/4
 
     1 image fault of missing: there is no image `nowhere:1` on this machine
-      hint: import one with `trialrun image import ROOTFS.tar nowhere:1`, or use another in its place with `--image-alias nowhere:1=host`
+      hint: import it with `trialrun image import FILE.tar nowhere:1`, or use another in its place with `--image-alias nowhere:1=host`
       see: trialrun show r/3
     ");
 }

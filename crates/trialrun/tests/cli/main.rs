@@ -7,6 +7,7 @@ mod compare;
 mod datasets;
 mod images;
 mod integrity;
+mod registry;
 mod runs;
 mod sandbox;
 mod support;

@@ -1,14 +1,13 @@
 //! What a trial can and cannot reach, and what it leaves behind.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
 
 use insta::assert_snapshot;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
+use crate::support::server::{Stopped, fetch, free_port, wait_until};
 use crate::support::{Project, User, grade, needs, testbed};
 
 fn agent_output(project: &Project) -> String {
@@ -151,17 +150,6 @@ fn processes_naming(marker: &str) -> usize {
     commands.filter(|it| String::from_utf8_lossy(it).contains(marker)).count()
 }
 
-fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let pause = || std::thread::sleep(Duration::from_millis(50));
-    assert!(
-        (0..1200).any(|_| holds() || {
-            pause();
-            false
-        }),
-        "{what} never happened"
-    );
-}
-
 #[test]
 fn ctrl_c_leaves_no_process_folder_or_cgroup() {
     for user in [Some(User::current()), User::ordinary()].into_iter().flatten() {
@@ -195,27 +183,11 @@ fn ctrl_c_leaves_no_process_folder_or_cgroup() {
     }
 }
 
-struct Stopped(Child);
-
-impl Drop for Stopped {
-    fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).unwrap();
-    }
-}
-
-fn fetch(port: u16, path: &str) -> Option<String> {
-    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
-    let mut reader = BufReader::new(stream);
-    reader.read_line(&mut answer).ok().filter(|_| answer.contains(" 200 "))?;
-    reader.read_to_string(&mut answer).ok().map(|_| answer)
-}
-
 #[test]
 fn tokens_match_a_real_servers_own_count() {
     let model = testbed().join("SmolLM2-135M-Instruct-Q8_0.gguf");
     let Some(()) = needs("llama.cpp and its model", model.exists().then_some(())) else { return };
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = free_port();
     let mut server =
         Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/llama-server"));
     server.args([&port.to_string(), "--threads", "1"]).stdout(Stdio::null()).stderr(Stdio::null());

@@ -8,7 +8,7 @@ use rustix::fs::{self, AtFlags, CWD, FileType, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use trialrun_core::{Digest, Hasher};
 
-use super::super::wire::Channel;
+use super::super::wire::{Channel, Packing};
 use super::Doing;
 use crate::Found;
 use crate::tree::{self, Entry, Packer, Unpacking};
@@ -19,20 +19,22 @@ pub fn layer_folder(layer: Digest) -> String {
 }
 
 /// Unpacks the stream into a layer named by its digest.
-pub fn add(channel: &Channel, scratch: &str, is_root: bool) -> io::Result<Digest> {
+pub fn add(channel: &Channel, scratch: &str, packing: Packing) -> io::Result<Digest> {
     let digest = channel.receive_stream(|tar| {
         fs::mkdir(scratch, 0o755.into())?;
         let root = tree::open_folder(CWD, scratch)?;
         let mut tar = Hashing(tar, Hasher::new());
-        tree::unpack(root.as_fd(), &mut tar, &Unpacking::default())?;
+        tree::unpack(
+            root.as_fd(),
+            &mut tar,
+            &Unpacking { oci: packing == Packing::Oci, ..Unpacking::default() },
+        )?;
         io::copy(&mut tar, &mut io::sink())?;
         let names = tree::names(&root)?;
-        if is_root && !names.iter().any(|name| name == "bin" || name == "usr") {
-            let saved = names.iter().any(|name| name == "manifest.json" || name == "oci-layout");
-            return Err(io::Error::other(match saved {
-                true => "it is a `docker save` or OCI archive, not a root filesystem",
-                false => "it has neither /bin nor /usr at its top, so it is no root filesystem",
-            }));
+        if packing == Packing::Root && !names.iter().any(|name| name == "bin" || name == "usr") {
+            return Err(io::Error::other(
+                "it has neither /bin nor /usr at its top, so it is no root filesystem",
+            ));
         }
         Ok(Digest::from(&tar.1))
     })?;
@@ -42,14 +44,21 @@ pub fn add(channel: &Channel, scratch: &str, is_root: bool) -> io::Result<Digest
 /// Makes a layer of an overlay's upper folder. Its digest leaves file times out.
 pub fn commit(upper: &str) -> io::Result<Digest> {
     let mut hasher = Hasher::new();
-    pack(upper, &mut hasher, false)?;
+    pack(upper, Packer::new(&mut hasher, u64::MAX, false), Packer::add)?;
     publish(upper, Digest::from(&hasher))
 }
 
-pub fn pack(folder: &str, out: &mut dyn io::Write, keep_times: bool) -> io::Result<()> {
-    let (folder, mut packer) =
-        (tree::open_folder(CWD, folder)?, Packer::new(out, u64::MAX, keep_times));
-    tree::walk(folder.as_fd(), "/".as_ref(), &mut |entry| packer.add(entry).map(|()| true))?;
+pub fn export(layer: Digest, out: &mut dyn io::Write) -> io::Result<()> {
+    pack(&layer_folder(layer), Packer::new(out, u64::MAX, true), Packer::add_for_oci)
+}
+
+fn pack<W: io::Write>(
+    folder: &str,
+    mut packer: Packer<W>,
+    add: fn(&mut Packer<W>, &Entry) -> io::Result<()>,
+) -> io::Result<()> {
+    let folder = tree::open_folder(CWD, folder)?;
+    tree::walk(folder.as_fd(), "/".as_ref(), &mut |entry| add(&mut packer, entry).map(|()| true))?;
     packer.finish()
 }
 

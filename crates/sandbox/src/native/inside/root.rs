@@ -36,7 +36,7 @@ impl Root {
         let upper = tree::open_folder(CWD, upper)?;
         if let Some(undo) = &layout.restore {
             let skip: Vec<PathBuf> = undo.iter().map(PathBuf::from).collect();
-            let how = Unpacking { skip: &skip, layer: true };
+            let how = Unpacking { skip: &skip, layer: true, oci: false };
             channel
                 .receive_stream(|diff| tree::unpack(upper.as_fd(), diff, &how))
                 .doing("restore")?;

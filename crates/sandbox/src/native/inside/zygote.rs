@@ -71,10 +71,9 @@ fn work(channel: &Channel, scratch: &str, ids: u32) -> io::Result<()> {
     let (job, cgroups) = channel.receive_with()?;
     let worked = match job {
         Job::Supervise(layout) => supervisor::supervise(channel, layout, cgroups, scratch, ids),
-        Job::AddLayer { is_root } => answer(channel, layers::add(channel, scratch, is_root)),
+        Job::AddLayer(packing) => answer(channel, layers::add(channel, scratch, packing)),
         Job::PackLayer(layer) => {
-            let folder = layers::layer_folder(layer);
-            answer(channel, channel.send_stream(|out| layers::pack(&folder, out, true)))
+            answer(channel, channel.send_stream(|out| layers::export(layer, out)))
         }
         Job::Remove(paths) => {
             let removed = paths.iter().try_for_each(|path| layers::discard(path, scratch));

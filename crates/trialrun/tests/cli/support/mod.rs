@@ -1,4 +1,5 @@
 mod project;
+pub mod server;
 mod task;
 mod testbed;
 

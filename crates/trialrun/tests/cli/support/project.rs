@@ -98,6 +98,7 @@ impl Project {
         command.args(line.split_whitespace()).current_dir(self.path("")).stdin(Stdio::null());
         command
             .env_clear()
+            .env("TRIALRUN_OFFLINE", "1")
             .envs(INHERITED.iter().filter_map(|it| Some((it, std::env::var_os(it)?))));
         command
             .env("HOME", self.path("home"))

@@ -1,0 +1,39 @@
+//! Servers that tests start for themselves.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::Child;
+use std::time::Duration;
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let pause = || std::thread::sleep(Duration::from_millis(50));
+    assert!(
+        (0..1200).any(|_| holds() || {
+            pause();
+            false
+        }),
+        "{what} never happened"
+    );
+}
+
+/// Ends its process when dropped.
+pub struct Stopped(pub Child);
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+/// The whole answer, if its status is 200.
+pub fn fetch(port: u16, path: &str) -> Option<String> {
+    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port)).ok()?, String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\n\r\n").ok()?;
+    let mut reader = BufReader::new(stream);
+    reader.read_line(&mut answer).ok().filter(|_| answer.contains(" 200 "))?;
+    reader.read_to_string(&mut answer).ok().map(|_| answer)
+}
