@@ -1,27 +1,53 @@
 //! From what the user named to tasks.
 
 use std::collections::HashMap;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use trialrun_catalog as catalog;
-use trialrun_core::{Blobs, Error, Result, Task};
+use trialrun_core::{Blobs, Digest, Error, Hasher, Result, Task};
 use trialrun_formats::{self as formats, Loaded};
 use trialrun_store::Store;
 
-use crate::BUILTIN;
+use crate::{BUILTIN, dataset, holdout};
 
-/// Each source is a path or `builtin:SET[/NAME]`. A task named twice is taken once.
+/// Each source is a path, `builtin:SET[/NAME]` or `NAME@VERSION[/TASK]`. A task named twice is
+/// taken once.
 pub fn load_tasks(sources: &[String], store: &Store) -> Result<Loaded, Vec<Error>> {
-    let (mut all, mut errors) = (Loaded { tasks: Vec::new(), warnings: Vec::new() }, Vec::new());
+    marked(read_tasks(sources, Some(store), store)?, store)
+}
+
+/// As [`load_tasks`], but the tasks' files are not kept, and there need be no store.
+pub fn peek_tasks(sources: &[String], store: Option<&Store>) -> Result<Loaded, Vec<Error>> {
+    let loaded = read_tasks(sources, store, &Unkept)?;
+    match store {
+        Some(store) => marked(loaded, store),
+        None => Ok(loaded),
+    }
+}
+
+fn marked(mut loaded: Loaded, store: &Store) -> Result<Loaded, Vec<Error>> {
+    loaded
+        .tasks
+        .iter_mut()
+        .try_for_each(|task| holdout::mark(task, store))
+        .map_err(|it| vec![it])?;
+    Ok(loaded)
+}
+
+/// The tasks just as their sources have them.
+pub fn read_tasks(
+    sources: &[String],
+    store: Option<&Store>,
+    blobs: &dyn Blobs,
+) -> Result<Loaded, Vec<Error>> {
+    let (mut all, mut errors) = (Loaded::default(), Vec::new());
     let mut seen: HashMap<String, String> = HashMap::new();
     for source in sources {
-        let loaded = match source.strip_prefix(BUILTIN) {
-            Some(name) => {
-                builtin_tasks(name, store).map(|tasks| Loaded { tasks, warnings: Vec::new() })
-            }
-            None => formats::load_tasks(Path::new(source), store),
+        let Ok(loaded) = read_source(source, store, blobs).map_err(|more| errors.extend(more))
+        else {
+            continue;
         };
-        let Ok(loaded) = loaded.map_err(|more| errors.extend(more)) else { continue };
         all.warnings.extend(loaded.warnings);
         for task in loaded.tasks {
             match seen.insert(task.name.clone(), task.source.clone()) {
@@ -36,6 +62,25 @@ pub fn load_tasks(sources: &[String], store: &Store) -> Result<Loaded, Vec<Error
         }
     }
     if errors.is_empty() { Ok(all) } else { Err(errors) }
+}
+
+fn read_source(
+    source: &str,
+    store: Option<&Store>,
+    blobs: &dyn Blobs,
+) -> Result<Loaded, Vec<Error>> {
+    if let Some(name) = source.strip_prefix(BUILTIN) {
+        return builtin_tasks(name, blobs).map(|tasks| Loaded { tasks, ..Loaded::default() });
+    }
+    let Some(tasks) = dataset::stored_tasks(source, store).map_err(|it| vec![it])? else {
+        return formats::load_tasks(Path::new(source), blobs);
+    };
+    let mut loaded = Loaded { tasks, ..Loaded::default() };
+    if Path::new(source).exists() {
+        let warning = Error::new(format!("`{source}` is the dataset, not the folder"));
+        loaded.warnings.push(warning.hint(format!("write ./{source} for the folder")));
+    }
+    Ok(loaded)
 }
 
 fn builtin_tasks(name: &str, blobs: &dyn Blobs) -> Result<Vec<Task>, Vec<Error>> {
@@ -54,4 +99,18 @@ fn builtin_tasks(name: &str, blobs: &dyn Blobs) -> Result<Vec<Task>, Vec<Error>>
         formats::load_embedded_task(&format!("{BUILTIN}{set}/{task}"), &files, blobs)
     };
     wanted.into_iter().map(load).collect()
+}
+
+/// Gives digests and keeps nothing.
+pub struct Unkept;
+
+impl Blobs for Unkept {
+    fn write(&self, fill: &mut dyn FnMut(&mut dyn Write) -> Result<()>) -> Result<Digest> {
+        let mut hasher = Hasher::new();
+        fill(&mut hasher).map(|()| Digest::from(&hasher))
+    }
+
+    fn open(&self, digest: Digest) -> Result<Box<dyn Read + Send>> {
+        Err(Error::new(format!("blob {} was not kept", digest.short())))
+    }
 }

@@ -80,7 +80,10 @@ impl Store {
         let query = "SELECT plan FROM runs WHERE ?1 IS NULL OR name = ?1 ORDER BY id DESC LIMIT 1";
         let plan = lock(&self.reader).query_row(query, [name], |row| row.get::<_, String>(0));
         match (plan.optional().context(READ)?, name) {
-            (Some(plan), _) => serde_json::from_str(&plan).context(READ),
+            (Some(plan), _) => {
+                let mut run = serde_json::from_str(&plan).context(READ)?;
+                self.mark_held_out([&mut run]).map(|()| run)
+            }
             (None, Some(name)) => Err(Error::new(format!("there is no run `{name}`"))
                 .hint("`trialrun list runs` shows them")),
             (None, None) => Err(Error::new("there are no runs yet")
@@ -112,7 +115,9 @@ impl Store {
             }
             Ok(entries)
         };
-        read().context(READ)
+        let mut entries = read().context(READ)?;
+        drop(reader);
+        self.mark_held_out(entries.iter_mut().map(|it| &mut it.run)).map(|()| entries)
     }
 
     /// One for each of the run's slots, in their order.

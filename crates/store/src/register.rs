@@ -1,11 +1,15 @@
 //! Records that belong to no run, such as datasets. Each is written once, under a kind and a key.
 
+use std::collections::HashSet;
+
 use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use trialrun_core::{Context, Result};
+use trialrun_core::{Context, Digest, Result, Run};
 
 use crate::{READ, Store, WRITE, lock};
+
+const HELD_OUT: &str = "held-out task";
 
 pub struct Entry {
     kind: &'static str,
@@ -17,6 +21,11 @@ impl Entry {
     pub fn new(kind: &'static str, key: impl ToString, record: &impl Serialize) -> Self {
         let record = serde_json::to_string(record).expect("our values have string keys");
         Self { kind, key: key.to_string(), record }
+    }
+
+    /// Holds out the task with that [`digest`](trialrun_core::Task::digest), in every run that has it.
+    pub fn held_out(task: Digest) -> Self {
+        Self::new(HELD_OUT, task, &task)
     }
 
     /// False if its key is taken.
@@ -52,6 +61,22 @@ impl Store {
             .and_then(|mut it| it.query_row([kind, key], |row| row.get(0)).optional())
             .context(READ)?;
         text.map(|text| serde_json::from_str(&text)).transpose().context(READ)
+    }
+
+    pub fn is_held_out(&self, task: Digest) -> Result<bool> {
+        Ok(self.entry::<Digest>(HELD_OUT, &task.to_string())?.is_some())
+    }
+
+    /// A task may have been held out only after it was run.
+    pub(crate) fn mark_held_out<'a>(
+        &self,
+        runs: impl IntoIterator<Item = &'a mut Run>,
+    ) -> Result<()> {
+        let held_out: HashSet<Digest> = self.entries(HELD_OUT)?.into_iter().collect();
+        for task in runs.into_iter().flat_map(|run| &mut run.tasks) {
+            task.held_out |= held_out.contains(&task.digest);
+        }
+        Ok(())
     }
 
     /// Oldest first.

@@ -1,1 +1,17 @@
-//! Looking after what is stored: archives of runs, and freeing space.
+//! Looks after what a store holds: moves runs in and out, stops them, and frees space.
+
+pub(crate) mod archive;
+mod cancel;
+mod gc;
+pub(crate) mod inspect;
+pub(crate) mod portable;
+pub(crate) mod references;
+mod run_export;
+mod run_import;
+mod trajectory;
+
+pub use cancel::cancel;
+pub use gc::{Collected, gc};
+pub use run_export::export_run;
+pub use run_import::{Imported, IncomingRun, check_imported_agents};
+pub use trajectory::trajectory;

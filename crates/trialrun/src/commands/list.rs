@@ -1,8 +1,11 @@
+pub(super) mod holdout;
+
 use serde_json::json;
 use trialrun_agents::{ModelUse, model_use};
-use trialrun_analysis::{Results, list_runs};
-use trialrun_core::Task;
-use trialrun_engine::{builtin_agents, load_tasks};
+use trialrun_analysis::list_runs;
+use trialrun_core::{Result, Task};
+use trialrun_engine::builtin_agents;
+use trialrun_engine::dataset::peek_tasks;
 use trialrun_store::Store;
 
 use crate::exit::{Exit, Outcome};
@@ -11,7 +14,7 @@ use crate::view::{self, if_any, table, word};
 
 #[derive(clap::Subcommand)]
 pub enum Args {
-    /// The tasks in some folders, or the built-in ones
+    /// The tasks in some folders or datasets, or the built-in ones
     Tasks {
         #[arg(value_name = "TASKS")]
         sources: Vec<String>,
@@ -31,6 +34,8 @@ pub enum Args {
         #[arg(short, long)]
         task: Option<String>,
     },
+    /// Frozen agents, and every use of a held-out task
+    Holdout,
 }
 
 pub fn run(args: Args, project: &Project) -> Outcome {
@@ -41,8 +46,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
                     trialrun_catalog::names("tasks").iter().map(|set| format!("builtin:{set}")),
                 );
             }
-            let (scratch, _folder) = project.scratch_store()?;
-            let loaded = load_tasks(&sources, &scratch)?;
+            let loaded = peek_tasks(&sources, store_if_any(project)?.as_ref())?;
             view::warn(&loaded.warnings);
             return tasks(&loaded.tasks, project);
         }
@@ -62,12 +66,9 @@ pub fn run(args: Args, project: &Project) -> Outcome {
                 )
             })?;
         }
+        Args::Holdout => holdout::list(project)?,
         Args::Runs => {
-            let runs = if Store::exists(project.store_folder()) {
-                list_runs(&project.store()?)?
-            } else {
-                Vec::new()
-            };
+            let runs = store_if_any(project)?.map_or(Ok(Vec::new()), |it| list_runs(&it))?;
             project.print(&json!({ "runs": runs }), || {
                 if runs.is_empty() {
                     return "There are no runs yet.".into();
@@ -103,7 +104,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
             })?;
         }
         Args::Trials { run, status, agent, task } => {
-            let results = Results::load(&project.store()?, run.as_deref())?;
+            let results = super::show::veiled_results(&project.store()?, run.as_deref())?;
             let is =
                 |wanted: &Option<String>, value: &str| wanted.as_ref().is_none_or(|it| it == value);
             let rows: Vec<_> = results
@@ -121,6 +122,10 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         }
     }
     Ok(Exit::Done)
+}
+
+pub fn store_if_any(project: &Project) -> Result<Option<Store>> {
+    Store::exists(project.store_folder()).then(|| project.store()).transpose()
 }
 
 pub fn tasks(tasks: &[Task], project: &Project) -> Outcome {

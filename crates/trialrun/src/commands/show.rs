@@ -2,8 +2,9 @@ use std::path::Path;
 
 use serde_json::json;
 use trialrun_analysis::{Results, Story};
-use trialrun_core::{Error, Task, TrialId};
-use trialrun_engine::load_tasks;
+use trialrun_core::{Error, Result, Task, TrialId};
+use trialrun_engine::dataset::{Access, DatasetId, Named, Use, peek_tasks, stand_in, veil};
+use trialrun_engine::keep::check_imported_agents;
 use trialrun_store::Store;
 
 use crate::exit::{Exit, Outcome};
@@ -11,14 +12,21 @@ use crate::flags::SandboxFlags;
 use crate::project::Project;
 use crate::view;
 
+const HELD_OUT: &str = "This task is held out. --reveal shows it, and is logged.";
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run, a trial (RUN/NUMBER), a task's folder or the name of a task that has been run
+    /// A run, a trial (RUN/NUMBER), a task's folder, NAME@VERSION[/TASK], or the name of a task
+    /// that has been run
     id: Option<String>,
 
     /// Print a trial's logs and changes whole
     #[arg(long)]
     full: bool,
+
+    /// Show what is held out too; this is logged
+    #[arg(long)]
+    reveal: bool,
 
     /// Open a shell in a copy of what the trial's agent left
     #[arg(long, requires = "id", conflicts_with = "full")]
@@ -29,43 +37,42 @@ pub struct Args {
 }
 
 pub fn run(args: Args, project: &Project) -> Outcome {
-    let Some(id) = &args.id else { return show_run(&project.store()?, None, project) };
+    let Some(id) = &args.id else { return show_run(&project.store()?, &args, project) };
     if args.shell {
-        return super::shell::run(&id.parse()?, &args.sandbox, project);
+        return shell(&id.parse()?, &args, project);
     }
-    let store = Store::exists(project.store_folder()).then(|| project.store()).transpose()?;
+    let store = super::list::store_if_any(project)?;
     if let Some(store) = &store {
         if store.has_run(id)? {
-            return show_run(store, Some(id), project);
+            return show_run(store, &args, project);
         }
         if let Ok(trial) = id.parse::<TrialId>()
             && store.has_run(&trial.run)?
         {
-            let story = Story::load(store, &trial)?;
-            project
-                .print(&view::story::document(&story), || view::story::text(&story, args.full))?;
-            return Ok(Exit::Done);
+            return show_trial(store, &trial, &args, project);
         }
     }
-    if id.starts_with("builtin:") || Path::new(id).exists() {
-        let (scratch, _folder) = project.scratch_store()?;
-        let loaded = load_tasks(std::slice::from_ref(id), &scratch)?;
+    let is_dataset = id.split('/').next().is_some_and(|it| it.parse::<DatasetId>().is_ok());
+    if is_dataset || id.starts_with("builtin:") || Path::new(id).exists() {
+        let loaded = peek_tasks(std::slice::from_ref(id), store.as_ref())?;
         view::warn(&loaded.warnings);
         return match &loaded.tasks[..] {
-            [task] => show_task(task, None, project),
+            [task] => show_task(task, task.is_held_out(), None, &args, project),
             tasks => super::list::tasks(tasks, project),
         };
     }
-    for (store, entry) in store
-        .iter()
-        .flat_map(|it| it.runs().into_iter().flatten().rev().map(move |entry| (it, entry)))
-    {
-        if let Some(locked) = entry.run.tasks.iter().find(|task| task.name == *id) {
-            return show_task(
-                &locked.load(store)?,
-                Some(&Results::load(store, Some(&entry.run.id))?),
-                project,
-            );
+    if let Some(store) = &store {
+        for entry in store.runs()?.iter().rev() {
+            if let Some(locked) = entry.run.tasks.iter().find(|task| task.name == *id) {
+                let results = veiled_results(store, Some(&entry.run.id))?;
+                return show_task(
+                    &locked.load(store)?,
+                    locked.held_out,
+                    Some(&results),
+                    &args,
+                    project,
+                );
+            }
         }
     }
     Err(Error::new(format!("there is no run, trial or task `{id}`"))
@@ -73,18 +80,80 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         .into())
 }
 
-fn show_run(store: &Store, name: Option<&str>, project: &Project) -> Outcome {
-    super::print_results(&Results::load(store, name)?, project)?;
+/// With only the figures of the trials of held-out tasks.
+pub fn veiled_results(store: &Store, name: Option<&str>) -> Result<Results> {
+    let mut results = Results::load(store, name)?;
+    let held_out = results.trials.iter_mut().filter(|it| results.run.tasks[it.0.task].held_out);
+    held_out.for_each(|(_, history)| veil(history));
+    Ok(results)
+}
+
+fn show_run(store: &Store, args: &Args, project: &Project) -> Outcome {
+    let load = if args.reveal { Results::load } else { veiled_results };
+    let results = load(store, args.id.as_deref())?;
+    let revealed = results.run.tasks.iter().filter(|it| it.held_out && args.reveal);
+    Use::new(Access::Show, &results.run.id, revealed.map(Named::from).collect()).log(store)?;
+    super::print_results(&results, project)?;
     Ok(Exit::Done)
 }
 
-fn show_task(task: &Task, last_run: Option<&Results>, project: &Project) -> Outcome {
+fn show_trial(store: &Store, trial: &TrialId, args: &Args, project: &Project) -> Outcome {
+    let mut story = Story::load(store, trial)?;
+    let task = &story.run.tasks[story.slot.task];
+    if task.held_out && args.reveal {
+        Use::new(Access::Show, &trial.to_string(), vec![task.into()]).log(store)?;
+    } else if task.held_out {
+        veil(&mut story.history);
+        // Every field is named, so that a new one is not shown unawares.
+        story = Story {
+            run: story.run,
+            slot: story.slot,
+            history: story.history,
+            instruction: HELD_OUT.into(),
+            changes: Vec::new(),
+            agent_output: None,
+            judge_output: None,
+        };
+    }
+    project.print(&view::story::document(&story), || view::story::text(&story, args.full))?;
+    Ok(Exit::Done)
+}
+
+fn shell(trial: &TrialId, args: &Args, project: &Project) -> Outcome {
+    let store = project.store()?;
+    let run = store.run(Some(&trial.run))?;
+    let slot = run.slot(trial.number)?;
+    let allowed = [&project.config.allow_env[..], &args.sandbox.allow_env].concat();
+    check_imported_agents(&store, &run.id, &run.agents[slot.agent..=slot.agent], &allowed)?;
+    let task = &run.tasks[slot.task];
+    if task.held_out && !args.reveal {
+        let error = Error::new(format!("task `{}` is held out", task.name));
+        return Err(error.hint("--reveal opens the shell all the same, and is logged").into());
+    }
+    let revealed = Vec::from_iter(task.held_out.then(|| task.into()));
+    Use::new(Access::Shell, &trial.to_string(), revealed).log(&store)?;
+    super::shell::run(trial, &args.sandbox, project)
+}
+
+fn show_task(
+    task: &Task,
+    held_out: bool,
+    last_run: Option<&Results>,
+    args: &Args,
+    project: &Project,
+) -> Outcome {
+    if held_out && args.reveal {
+        let store = Store::create(project.store_folder())?;
+        Use::new(Access::Show, &task.name, vec![task.into()]).log(&store)?;
+    }
+    let veiled =
+        (held_out && !args.reveal).then(|| Task { instruction: HELD_OUT.into(), ..stand_in(task) });
     let trials: Vec<_> =
         last_run.iter().flat_map(|it| it.rows()).filter(|it| it.task == task.name).collect();
-    let document = json!({ "task": task, "digest": task.digest(), "trials": trials });
+    let document = json!({ "task": veiled.as_ref().unwrap_or(task), "digest": task.digest(), "trials": trials });
     project.print(&document, || {
         let trials = if trials.is_empty() { String::new() } else { view::results::trials(&trials) };
-        view::task::text(task)
+        view::task::text(task, &veiled.as_ref().unwrap_or(task).instruction)
             + &view::results::section("Its trials in the last run that has it", &trials)
     })?;
     Ok(Exit::Done)

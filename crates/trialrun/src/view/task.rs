@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use trialrun_core::{Digest, Method, Network, Task};
+use trialrun_engine::dataset::stand_in;
 
 use super::results::section;
 use super::{count, one_line, table, word};
@@ -13,7 +14,8 @@ pub struct Listing<'a> {
     digest: Digest,
     image: &'a str,
     network: Network,
-    metadata: &'a serde_json::Map<String, serde_json::Value>,
+    held_out: bool,
+    metadata: serde_json::Map<String, serde_json::Value>,
 }
 
 pub fn listing(task: &Task) -> Listing<'_> {
@@ -24,19 +26,21 @@ pub fn listing(task: &Task) -> Listing<'_> {
         digest: task.digest(),
         image,
         network,
-        metadata: &task.metadata,
+        held_out: task.is_held_out(),
+        metadata: if task.is_held_out() { stand_in(task).metadata } else { task.metadata.clone() },
     }
 }
 
 pub fn list(tasks: &[Task]) -> String {
     table(
-        ["task", "difficulty", "image", "network", "source"],
+        ["task", "difficulty", "visibility", "image", "network", "source"],
         tasks.iter().map(|it| {
             let difficulty =
                 it.metadata.get("difficulty").and_then(|it| it.as_str()).unwrap_or_default();
             [
                 it.name.clone(),
                 difficulty.into(),
+                if it.is_held_out() { "held out" } else { "" }.into(),
                 it.environment.image.from.clone(),
                 word(&it.environment.network),
                 it.source.clone(),
@@ -45,7 +49,8 @@ pub fn list(tasks: &[Task]) -> String {
     )
 }
 
-pub fn text(task: &Task) -> String {
+/// `instruction` is the task's own, unless that is held out.
+pub fn text(task: &Task, instruction: &str) -> String {
     let (environment, judge) = (&task.environment, &task.judge);
     let steps = (!environment.image.steps.is_empty())
         .then(|| format!(" and {}", count(environment.image.steps.len(), "step")));
@@ -85,5 +90,5 @@ pub fn text(task: &Task) -> String {
         ("solution", task.solution.as_ref().map_or("none".into(), |it| it.entry.clone())),
     ];
     let facts = table(["", ""], facts.map(|(name, value)| [name.to_owned(), value]));
-    format!("Task {}\n\n{facts}{}", one_line(&task.name), section("Instruction", &task.instruction))
+    format!("Task {}\n\n{facts}{}", one_line(&task.name), section("Instruction", instruction))
 }

@@ -1,0 +1,84 @@
+//! What may be seen of a held-out task and its trials. Each field is let through by name, so that
+//! a new one stays out.
+
+use serde_json::json;
+use trialrun_core::{Error, History, Recipe, Task, Trial, Verdict};
+
+const WITHHELD: &str = "the task is held out, so only figures are given";
+
+/// The metadata that reports group by.
+const LABELS: [&str; 6] = ["tags", "domain", "category", "difficulty", "cluster", "template"];
+
+/// Keeps the figures, and drops all that the task, the agent or the judge wrote.
+pub fn veil(history: &mut History) {
+    for trial in &mut history.tries {
+        *trial = Trial {
+            started: trial.started,
+            timing: trial.timing,
+            ended: trial.ended,
+            exit_code: trial.exit_code,
+            usage: trial.usage,
+            reused_from: trial.reused_from.take(),
+            tool_calls: trial.tool_calls,
+            claim: trial.claim,
+            isolation: std::mem::take(&mut trial.isolation),
+            ..Trial::default()
+        };
+    }
+    for verdict in &mut history.verdicts {
+        *verdict = Verdict {
+            at: verdict.at,
+            status: verdict.status,
+            score: verdict.score,
+            claimed: verdict.claimed,
+            basis: verdict.basis,
+            judge: verdict.judge,
+            metrics: std::mem::take(&mut verdict.metrics),
+            fault: verdict.fault.as_ref().map(|it| it.cause.fault(Error::new(WITHHELD))),
+            usage: verdict.usage,
+            reviewer: verdict.reviewer.take(),
+            ..Verdict::default()
+        };
+    }
+}
+
+/// Enough of a task to report on its trials, with no instruction, image, tests or solution.
+pub fn stand_in(task: &Task) -> Task {
+    let mut metadata = task.metadata.clone();
+    metadata.retain(|key, _| LABELS.contains(&key.as_str()));
+    metadata.insert("visibility".into(), "holdout".into());
+    let (environment, judge) = (&task.environment, &task.judge);
+    let kept = json!({
+        "name": task.name,
+        "source": task.source,
+        "metadata": metadata,
+        "instruction": "",
+        "environment": {
+            "image": Recipe::named("withheld"),
+            "build_timeout_sec": environment.build_timeout_sec,
+            "env": {},
+            "network": environment.network,
+            "limits": environment.limits,
+        },
+        "agent_timeout_sec": task.agent_timeout_sec,
+        "services": task.services,
+        "judge": {
+            "method": "script",
+            "timeout_sec": judge.timeout_sec,
+            "env": {},
+            "scoring": judge.scoring,
+            "allow_change": [],
+        },
+    });
+    serde_json::from_value(kept).expect("every other field has a default")
+}
+
+/// No real task has an empty instruction.
+pub fn is_stand_in(task: &Task) -> bool {
+    task.instruction.is_empty()
+}
+
+pub fn left_out(task: &Task) -> Error {
+    Error::new(format!("task `{}` is held out, and its run's archive left it out", task.name))
+        .hint("it can be run and regraded only where that run was made")
+}

@@ -1,0 +1,218 @@
+//! The one kind of archive: a tar file in zstd, holding a JSON document and then `blobs/DIGEST`.
+//! No name in it is ever used as a path.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tar::{Builder, EntryType, Header};
+use trialrun_core::{Blobs, Context, Digest, Error, Hasher, Result};
+use trialrun_store::Store;
+
+const FORMAT: u32 = 1;
+const COMPRESSION: i32 = 3;
+const MAX_DOCUMENT_BYTES: u64 = 1 << 30;
+
+/// An archive may unpack to this much, and to [`MAX_RATIO`] times its own size on top.
+const ROOM_BYTES: u64 = 8 << 30;
+const MAX_RATIO: u64 = 100;
+
+const WRITE: &str = "cannot write the archive";
+const READ: &str = "the archive is damaged, or is not one of trialrun's";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Run,
+    Dataset,
+}
+
+impl Kind {
+    fn document(self) -> &'static str {
+        match self {
+            Self::Run => "run.json",
+            Self::Dataset => "dataset.json",
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Document<'a, T> {
+    format: u32,
+    #[serde(flatten)]
+    contents: &'a T,
+}
+
+pub struct Packer<'a>(Builder<zstd::Encoder<'static, &'a mut dyn Write>>);
+
+impl<'a> Packer<'a> {
+    pub fn new(kind: Kind, contents: &impl Serialize, out: &'a mut dyn Write) -> Result<Self> {
+        let mut encoder = zstd::Encoder::new(out, COMPRESSION).context(WRITE)?;
+        encoder.include_checksum(true).context(WRITE)?;
+        let document = serde_json::to_vec(&Document { format: FORMAT, contents }).context(WRITE)?;
+        if document.len() as u64 > MAX_DOCUMENT_BYTES {
+            return Err(Error::new(
+                "the records come to over 1 GiB, the most that an archive holds",
+            ));
+        }
+        let mut packer = Self(Builder::new(encoder));
+        packer.append(kind.document(), document.len() as u64, &document[..])?;
+        Ok(packer)
+    }
+
+    /// Fails on a damaged blob.
+    pub fn add(&mut self, blobs: &BTreeSet<Digest>, store: &Store) -> Result<()> {
+        blobs.iter().try_for_each(|digest| {
+            self.append(
+                &format!("blobs/{digest}"),
+                store.check_blob(*digest)?,
+                store.open(*digest)?,
+            )
+        })
+    }
+
+    pub fn add_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        self.append(&format!("blobs/{}", Digest::of(bytes)), bytes.len() as u64, bytes)
+    }
+
+    fn append(&mut self, name: &str, size: u64, content: impl Read) -> Result<()> {
+        let mut header = Header::new_gnu();
+        header.set_entry_type(EntryType::Regular);
+        header.set_size(size);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_mtime(0);
+        self.0.append_data(&mut header, name, content).context(WRITE)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.0.into_inner().and_then(zstd::Encoder::finish).map(drop).context(WRITE)
+    }
+}
+
+/// An archive's blobs, each of which matches its digest.
+pub struct Archive {
+    /// It has no name, so it is gone however the process ends.
+    spool: File,
+    /// Each one's start and size in the spool.
+    places: BTreeMap<Digest, (u64, u64)>,
+    /// Of its document, which names every blob.
+    pub digest: Digest,
+}
+
+impl Archive {
+    pub fn read<T: DeserializeOwned>(path: &Path, kind: Kind) -> Result<(Self, T)> {
+        let read = || {
+            let (archive, document) =
+                Self::unpack(File::open(path).context("cannot open it")?, kind)?;
+            Ok((archive, parse(&document)?))
+        };
+        read().map_err(|error: Error| error.at(path.display(), None))
+    }
+
+    fn unpack(file: File, kind: Kind) -> Result<(Self, Vec<u8>)> {
+        let room = file.metadata().context(READ)?.len().saturating_mul(MAX_RATIO) + ROOM_BYTES;
+        let mut tar = tar::Archive::new(zstd::Decoder::new(file).context(READ)?.take(room));
+        let no_room = "cannot unpack it in the temporary folder";
+        let mut spool = BufWriter::new(tempfile::tempfile().context(no_room)?);
+        let (mut document, mut places, mut end) = (None, BTreeMap::new(), 0u64);
+        let mut buffer = vec![0; 64 << 10];
+        for entry in tar.entries().context(READ)?.raw(true) {
+            let mut entry = entry.context(READ)?;
+            let (name, size) =
+                (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.size());
+            let is_file = entry.header().entry_type() == EntryType::Regular;
+            let is_document = is_file && name == kind.document() && document.is_none();
+            if size > if is_document { MAX_DOCUMENT_BYTES } else { room - end } {
+                return Err(Error::new(format!(
+                    "`{name}` would unpack to {size} bytes, over the limit"
+                )));
+            }
+            if is_document {
+                entry.read_to_end(document.insert(Vec::new())).context(READ)?;
+                continue;
+            }
+            let digest = name.strip_prefix("blobs/").and_then(|it| it.parse().ok());
+            let digest = digest.filter(|_| is_file).ok_or_else(|| unexpected(&name, kind))?;
+            let mut hasher = Hasher::new();
+            while let count @ 1.. = entry.read(&mut buffer).context(READ)? {
+                hasher.update(&buffer[..count]);
+                spool.write_all(&buffer[..count]).context(no_room)?;
+            }
+            if Digest::from(&hasher) != digest || hasher.count() != size {
+                return Err(Error::new(format!(
+                    "blob {} does not match its digest",
+                    digest.short()
+                )));
+            }
+            places.insert(digest, (end, size));
+            end += size;
+        }
+        // The checksum comes last.
+        io::copy(&mut tar.into_inner(), &mut io::sink()).context(READ)?;
+        let document = document.ok_or(format!("it has no {}", kind.document())).context(READ)?;
+        let (spool, digest) = (spool.into_inner().context(no_room)?, Digest::of(&document));
+        Ok((Self { spool, places, digest }, document))
+    }
+
+    pub fn open(&self, digest: Digest) -> Result<impl Read> {
+        let Some(&(at, size)) = self.places.get(&digest) else {
+            return Err(Error::new(format!("blob {} is missing from the archive", digest.short())));
+        };
+        Ok(BufReader::new(Onwards { file: &self.spool, at }.take(size)))
+    }
+
+    pub fn copy_to(&self, store: &Store, is_wanted: impl Fn(Digest) -> bool) -> Result<()> {
+        for digest in self.places.keys().copied().filter(|it| is_wanted(*it)) {
+            let mut blob = self.open(digest)?;
+            store.write(&mut |out| {
+                io::copy(&mut blob, out).map(drop).context("cannot store a blob")
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn parse<T: DeserializeOwned>(document: &[u8]) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Version {
+        format: u32,
+    }
+    let Version { format } = serde_json::from_slice(document).context(READ)?;
+    if format != FORMAT {
+        let message = format!("its format is version {format}, and this trialrun reads {FORMAT}");
+        return Err(Error::new(message).hint("upgrade trialrun"));
+    }
+    serde_json::from_slice(document).context(READ)
+}
+
+fn unexpected(name: &str, kind: Kind) -> Error {
+    match kind {
+        Kind::Run if name == Kind::Dataset.document() => {
+            Error::new("this archive holds a dataset").hint("use `trialrun dataset import`")
+        }
+        Kind::Dataset if name == Kind::Run.document() => {
+            Error::new("this archive holds a run").hint("use `trialrun import`")
+        }
+        _ => Error::new(format!(
+            "`{name}` has no place here: an archive holds only the plain files {} and blobs/DIGEST",
+            kind.document()
+        )),
+    }
+}
+
+/// Reads a file from an offset, without moving its cursor.
+struct Onwards<'a> {
+    file: &'a File,
+    at: u64,
+}
+
+impl Read for Onwards<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.at).inspect(|count| self.at += *count as u64)
+    }
+}

@@ -1,0 +1,85 @@
+//! Which blobs a record needs. They are found by their digests in its JSON, whatever the field.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::Read;
+
+use serde::Serialize;
+use trialrun_core::{Blobs, Context, Digest, History, Result, Task};
+use trialrun_gateway::recording_blobs;
+use trialrun_store::Store;
+
+use super::portable;
+
+/// How a recording begins.
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+
+/// Far more than any record of ours.
+const MAX_RECORD_BYTES: u64 = 256 << 20;
+
+/// Every word in `text` that could be a digest.
+pub fn digests_in(text: &[u8]) -> impl Iterator<Item = Digest> {
+    let words = text.split(|byte| !byte.is_ascii_hexdigit()).filter(|word| word.len() == 64);
+    words.filter_map(|word| str::from_utf8(word).ok()?.parse().ok())
+}
+
+/// Adds all that the blobs in `needed` lead to. It errs on the side of too many.
+pub fn follow(needed: &mut HashSet<Digest>, store: &Store) -> Result<()> {
+    let mut ahead: Vec<_> = needed.iter().copied().collect();
+    while let Some(digest) = ahead.pop() {
+        if !store.has_blob(digest)? {
+            continue;
+        }
+        let (mut blob, mut bytes) = (store.open(digest)?, Vec::new());
+        let mut read = |count, bytes: &mut Vec<u8>| {
+            let read = blob.by_ref().take(count).read_to_end(bytes);
+            read.context(format_args!("cannot read blob {}", digest.short()))
+        };
+        read(ZSTD_MAGIC.len() as u64, &mut bytes)?;
+        let more = match &bytes[..] {
+            // An agent's log may begin as a recording does, and then it leads nowhere.
+            head if head == ZSTD_MAGIC => recording_blobs(store, digest).unwrap_or_default(),
+            [b'{' | b'[', ..] => {
+                read(MAX_RECORD_BYTES, &mut bytes)?;
+                digests_in(&bytes).collect()
+            }
+            _ => continue,
+        };
+        ahead.extend(more.into_iter().filter(|it| needed.insert(*it)));
+    }
+    Ok(())
+}
+
+/// The stored blobs that `record` itself names.
+pub fn named_by(record: &impl Serialize, store: &Store) -> Result<BTreeSet<Digest>> {
+    let json = serde_json::to_vec(record).context("cannot read a record")?;
+    let mut named = BTreeSet::new();
+    // Only whole strings, so that what an agent merely printed brings nothing into an archive.
+    for digest in json.split(|byte| *byte == b'"').filter(|it| it.len() == 64).flat_map(digests_in)
+    {
+        if store.has_blob(digest)? {
+            named.insert(digest);
+        }
+    }
+    Ok(named)
+}
+
+pub fn of_task(task: &Task, store: &Store) -> Result<BTreeSet<Digest>> {
+    Ok(named_by(task, store)?.into_iter().chain(portable::folders(task)).collect())
+}
+
+pub fn of_history(history: &History, store: &Store) -> Result<BTreeSet<Digest>> {
+    let mut all = named_by(history, store)?;
+    all.extend(essential(history));
+    for recording in history.tries.iter().filter_map(|it| it.calls) {
+        all.extend(recording_blobs(store, recording)?);
+    }
+    Ok(all)
+}
+
+/// The blobs without which a trial cannot be shown.
+pub fn essential(history: &History) -> impl Iterator<Item = Digest> {
+    let of_tries = history.tries.iter().flat_map(|trial| {
+        [trial.calls, trial.log.map(|it| it.blob), trial.diff.as_ref().map(|it| it.blob)]
+    });
+    of_tries.chain(history.verdicts.iter().map(|it| it.output.map(|it| it.blob))).flatten()
+}

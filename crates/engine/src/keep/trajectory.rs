@@ -1,0 +1,25 @@
+//! A trial in Harbor's ATIF.
+
+use serde_json::Value;
+use trialrun_core::{History, Result, Run, Slot};
+use trialrun_gateway::recorded_calls;
+use trialrun_store::Store;
+
+/// Of its newest try. Nothing if it has none, or if its task is held out.
+pub fn trajectory(
+    store: &Store,
+    run: &Run,
+    slot: Slot,
+    history: &History,
+) -> Result<Option<Value>> {
+    let (task, agent) = (&run.tasks[slot.task], &run.agents[slot.agent]);
+    let Some(trial) = history.tries.last() else { return Ok(None) };
+    if task.held_out {
+        return Ok(None);
+    }
+    let calls = trial.calls.map_or(Ok(Vec::new()), |it| recorded_calls(store, it))?;
+    let version =
+        agent.setup.install.as_ref().map_or(agent.digest().short(), |it| it.version.clone());
+    let (id, instruction) = (run.trial_id(slot).to_string(), task.load(store)?.instruction);
+    Ok(Some(trialrun_gateway::trajectory(&calls, &agent.name, &version, &id, &instruction)))
+}
