@@ -3,6 +3,7 @@
 //! ```text
 //! data/tasks/SET/NAME/      a task in Harbor's format, as `builtin:SET/NAME`
 //! data/agents/NAME.toml     an agent
+//! data/cheats/              what `check` tries on a task
 //! data/starters/NAME/       the files that `init` writes
 //! ```
 

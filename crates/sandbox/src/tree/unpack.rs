@@ -49,7 +49,7 @@ pub fn unpack(root: BorrowedFd, tar: impl Read, how: &Unpacking) -> io::Result<(
                 return mark(parent.as_fd(), OsStr::from_bytes(deleted), name == OCI_OPAQUE);
             }
             if entry.header().entry_type() == EntryType::Directory {
-                traits.apply(&place_folder(root, &path, parent.as_fd(), name)?, how)?;
+                traits.apply(&place_folder(root, &path, parent.as_fd(), name, how)?, how)?;
                 folder_times.extend(traits.times.map(|times| (path.clone(), times)));
                 return Ok(());
             }
@@ -105,10 +105,15 @@ fn place_folder(
     path: &Path,
     parent: BorrowedFd,
     name: &OsStr,
+    how: &Unpacking,
 ) -> io::Result<OwnedFd> {
-    open_in(root, path, OFlags::DIRECTORY).or_else(|_| {
+    open_in(root, path, OFlags::DIRECTORY).or_else(|error| {
         remove(parent, name)?;
         fs::mkdirat(parent, name, 0o755.into())?;
+        // What it replaces was a deletion, or a file; either hid the lower layers' folder.
+        if how.oci && error.kind() != io::ErrorKind::NotFound {
+            mark(parent, name, false)?;
+        }
         open_folder(parent, name)
     })
 }
