@@ -2,14 +2,17 @@ use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use trialrun_core::{Env, Task};
+use trialrun_core::{Blobs, Env, McpServer, Task};
 use trialrun_gateway::{Protocol, Session};
 use trialrun_sandbox::Command;
 
 /// One agent's turn at one task: what it is given, and how long it has.
 pub struct Assignment<'a> {
     pub task: &'a Task,
+    pub blobs: &'a dyn Blobs,
     pub env: Env,
+    /// The task's and the agent's own.
+    pub mcp_servers: Vec<McpServer>,
     pub workdir: String,
     pub user: Option<String>,
     /// With the protocols that its model speaks, preferred first.
@@ -26,8 +29,12 @@ impl Assignment<'_> {
         Some(limit.saturating_add(waited).saturating_sub(self.began.elapsed()))
     }
 
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+
     pub fn go_on(&self) -> bool {
-        !self.cancelled.load(Ordering::Relaxed)
+        !self.is_cancelled()
             && self.time_left() != Some(Duration::ZERO)
             && !self.model.as_ref().is_some_and(|(session, _)| session.stopped())
     }

@@ -1,17 +1,28 @@
-//! Launches an agent in a sandbox and waits for it. Nothing here knows of judges or scores.
+//! Installs an agent, launches it in a sandbox and talks to it. Nothing here knows of judges or
+//! scores.
 
+mod acp;
 mod assignment;
+mod command;
+mod fitness;
+mod install;
+mod mcp;
+mod peer;
+mod state;
+mod template;
 mod tool_loop;
+mod toolbox;
+mod workspace;
 
-use trialrun_core::{Agent, Cause, Ended, Env, Error, Fault, Output, Program, Result, Task};
+use trialrun_core::{Agent, Cause, Ended, Env, Error, Fault, Output, Program, Task};
 use trialrun_sandbox::{Command, Content, Exit, Folder, Sandbox, TASK_FOLDER};
 
 pub use assignment::Assignment;
+pub use fitness::{ModelUse, calls_from_inside, check, check_protocols, model_use, needs_model};
+pub use install::{INSTALL_FOLDER, recipe};
 
+const AGENT_FOLDER: &str = "/agent";
 const INSTRUCTION_FILE: &str = "instruction.md";
-
-/// How much of the end of a command's output is taken for its last message.
-const LAST_MESSAGE_BYTES: usize = 2000;
 
 /// How an agent's turn went.
 pub struct Acted {
@@ -21,121 +32,159 @@ pub struct Acted {
     pub last_message: Option<String>,
 }
 
-/// What an agent has to do with models.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ModelUse {
-    Never,
-    IfGiven,
-    Always,
-}
-
-pub fn model_use(program: &Program) -> ModelUse {
-    match program {
-        Program::Oracle | Program::Nop | Program::Direct => ModelUse::Never,
-        Program::Command { .. } => ModelUse::IfGiven,
-        Program::ToolLoop { .. } => ModelUse::Always,
+impl Acted {
+    fn new(ended: Ended) -> Self {
+        Self { ended, exit_code: None, output: Output::default(), last_message: None }
     }
-}
-
-/// Whether it reaches its model from within the sandbox.
-pub fn calls_from_inside(program: &Program) -> bool {
-    matches!(program, Program::Command { .. })
-}
-
-/// Refuses a pairing that cannot work, before anything runs.
-pub fn check(agent: &Agent, task: &Task) -> Result<()> {
-    if agent.program == Program::Oracle && task.solution.is_none() {
-        return Err(Error::new(format!(
-            "task `{}` has no reference solution for `oracle` to run",
-            task.name
-        ))
-        .at(&task.source, None)
-        .hint("add solution/solve.sh or solution/solve.py"));
-    }
-    Ok(())
 }
 
 /// The variables that the agent declares, beyond the task's. Host variables are not yet filled in.
 pub fn declared_env<'a>(agent: &'a Agent, task: &'a Task) -> Option<&'a Env> {
     match &agent.program {
         Program::Oracle => task.solution.as_ref().map(|solution| &solution.env),
-        Program::Command { env, .. } => Some(env),
-        Program::Nop | Program::Direct | Program::ToolLoop { .. } => None,
+        Program::Command { env, .. } | Program::ToolLoop { env, .. } => Some(env),
+        Program::Nop | Program::Direct => None,
     }
 }
 
-/// What the agent needs in its sandbox beside the image.
+/// What the agent needs in its sandbox beside the image and its installed program.
 pub fn folders(agent: &Agent, task: &Task) -> Vec<Folder> {
     let folder = |at: &str, content| Folder { at: at.to_owned(), content };
     match &agent.program {
         Program::Oracle => Vec::from_iter(
             task.solution.iter().map(|it| folder("/solution", Content::Private(it.files))),
         ),
-        Program::Command { files, .. } => {
+        Program::Command { .. } | Program::ToolLoop { .. } => {
             let instruction =
                 Content::File(INSTRUCTION_FILE.into(), task.instruction.clone().into());
-            let own = files.map(|files| folder("/agent", Content::Shared(files)));
+            let own = agent.files().map(|files| folder(AGENT_FOLDER, Content::Shared(files)));
             own.into_iter().chain([folder(TASK_FOLDER, instruction)]).collect()
         }
-        Program::Nop | Program::Direct | Program::ToolLoop { .. } => Vec::new(),
+        Program::Nop | Program::Direct => Vec::new(),
     }
 }
 
+/// An agent at work in one sandbox. Each prompt continues the same conversation.
+pub struct Dialogue<'a> {
+    agent: &'a Agent,
+    voice: Voice,
+    laid: workspace::Laid,
+}
+
+enum Voice {
+    Nop,
+    Oracle,
+    Command(command::Launcher),
+    Acp(acp::Client),
+    Model(Box<tool_loop::ToolLoop>),
+}
+
+impl<'a> Dialogue<'a> {
+    /// Lays out what the agent needs and checks its MCP servers. No model is called.
+    pub fn open(
+        agent: &'a Agent,
+        sandbox: &mut dyn Sandbox,
+        assignment: &Assignment,
+    ) -> Result<Self, Fault> {
+        let laid = workspace::lay(agent, sandbox, assignment)?;
+        let voice = match &agent.program {
+            Program::Nop => Voice::Nop,
+            Program::Oracle => Voice::Oracle,
+            Program::Command { command, .. } => {
+                let launcher = command::Launcher::new(agent, command, sandbox, assignment)?;
+                match agent.setup.acp {
+                    true => Voice::Acp(acp::Client::new(launcher)),
+                    false => Voice::Command(launcher),
+                }
+            }
+            Program::Direct | Program::ToolLoop { .. } => {
+                Voice::Model(tool_loop::ToolLoop::new(agent, sandbox, assignment)?.into())
+            }
+        };
+        Ok(Self { agent, voice, laid })
+    }
+
+    /// Says `text` and then the agent's own follow-ups, for as long as it finishes each.
+    pub fn prompt(
+        &mut self,
+        text: &str,
+        sandbox: &mut dyn Sandbox,
+        assignment: &Assignment,
+    ) -> Result<Acted, Fault> {
+        let mut acted = self.say(text, sandbox, assignment)?;
+        for text in &self.agent.setup.follow_up {
+            if acted.ended != Ended::Finished {
+                break;
+            }
+            let next = self.say(text, sandbox, assignment)?;
+            acted.output.append(&next.output);
+            acted = Acted { output: acted.output, ..next };
+        }
+        Ok(acted)
+    }
+
+    fn say(
+        &mut self,
+        text: &str,
+        sandbox: &mut dyn Sandbox,
+        assignment: &Assignment,
+    ) -> Result<Acted, Fault> {
+        match &mut self.voice {
+            Voice::Nop => Ok(Acted::new(Ended::Finished)),
+            Voice::Oracle => solve(sandbox, assignment),
+            Voice::Command(launcher) => launcher.say(text, sandbox, assignment),
+            Voice::Acp(client) => client.say(text, sandbox, assignment),
+            Voice::Model(model) => model.say(text, sandbox, assignment),
+        }
+    }
+
+    /// Ends the processes that were kept to talk to, and takes back the agent's workspace files.
+    pub fn close(self, sandbox: &mut dyn Sandbox) -> Result<(), Fault> {
+        match self.voice {
+            Voice::Acp(client) => client.close(sandbox)?,
+            Voice::Model(model) => model.close(sandbox)?,
+            Voice::Nop | Voice::Oracle | Voice::Command(_) => {}
+        }
+        Ok(self.laid.take_back(sandbox)?)
+    }
+}
+
+/// A whole dialogue, of the task's instruction alone.
 pub fn act(
     agent: &Agent,
     sandbox: &mut dyn Sandbox,
     assignment: &Assignment,
 ) -> Result<Acted, Fault> {
-    let task = assignment.task;
-    match &agent.program {
-        Program::Nop | Program::Direct => Ok(Acted {
-            ended: Ended::Finished,
-            exit_code: None,
-            output: Output::default(),
-            last_message: None,
-        }),
-        Program::Oracle => {
-            let entry = task.solution.as_ref().map_or("solve.sh", |solution| &solution.entry);
-            let script = format!("/solution/{entry}");
-            let argv =
-                if entry.ends_with(".py") { vec!["python3", &script] } else { vec![&*script] };
-            let mut command = assignment.command(argv);
-            command.env.push(("DEBIAN_FRONTEND".into(), "noninteractive".into()));
-            run(sandbox, &command, assignment)
-        }
-        Program::Command { command, .. } => {
-            let mut command = assignment.command(["bash", "-c", command]);
-            command.stdin = task.instruction.clone().into();
-            command.env.push((
-                "TRIALRUN_INSTRUCTION".into(),
-                format!("{TASK_FOLDER}/{INSTRUCTION_FILE}").into(),
-            ));
-            let acted = run(sandbox, &command, assignment)?;
-            Ok(Acted { last_message: last_words(&acted.output), ..acted })
-        }
-        Program::ToolLoop { max_turns, .. } => {
-            tool_loop::run("", *max_turns, sandbox, assignment)
-        }
-    }
+    let mut dialogue = Dialogue::open(agent, sandbox, assignment)?;
+    let acted = dialogue.prompt(&assignment.task.instruction, sandbox, assignment)?;
+    dialogue.close(sandbox).map(|()| acted)
+}
+
+fn solve(sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<Acted, Fault> {
+    let entry = assignment.task.solution.as_ref().map_or("solve.sh", |solution| &solution.entry);
+    let script = format!("/solution/{entry}");
+    let argv = if entry.ends_with(".py") { vec!["python3", &script] } else { vec![&*script] };
+    let mut command = assignment.command(argv);
+    command.env.push(("DEBIAN_FRONTEND".into(), "noninteractive".into()));
+    Ok(ended(started(run(sandbox, &command, assignment)?)?))
 }
 
 fn run(
     sandbox: &mut dyn Sandbox,
     command: &Command,
     assignment: &Assignment,
-) -> Result<Acted, Fault> {
-    let exit = started(sandbox.run(command, &mut || assignment.go_on())?)?;
+) -> Result<Exit, Error> {
+    sandbox.run(command, &mut || assignment.go_on())
+}
+
+fn ended(exit: Exit) -> Acted {
     let ended = match exit.code {
         _ if exit.stopped => Ended::Timeout,
         0 => Ended::Finished,
         _ => Ended::Crashed,
     };
-    Ok(Acted {
-        ended,
-        exit_code: (!exit.stopped).then_some(exit.code),
-        output: exit.output,
-        last_message: None,
-    })
+    let exit_code = (!exit.stopped).then_some(exit.code);
+    Acted { ended, exit_code, output: exit.output, last_message: None }
 }
 
 /// A first command that cannot begin is the image's fault: the agent has done nothing yet.
@@ -149,9 +198,15 @@ fn started(exit: Exit) -> Result<Exit, Fault> {
     }
 }
 
-/// The last paragraph that a command printed.
-fn last_words(output: &Output) -> Option<String> {
+/// The last paragraph that a program printed.
+pub fn last_words(output: &Output) -> Option<String> {
+    const BYTES: usize = 2000;
     let kept = output.kept();
-    let tail = String::from_utf8_lossy(&kept[kept.len().saturating_sub(LAST_MESSAGE_BYTES)..]);
+    let tail = String::from_utf8_lossy(&kept[kept.len().saturating_sub(BYTES)..]);
     tail.trim().rsplit("\n\n").next().filter(|it| !it.is_empty()).map(String::from)
+}
+
+/// As one word of a shell script.
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

@@ -47,7 +47,7 @@ pub enum Program {
     /// One completion, whose text is the submission.
     Direct,
     /// A model with a shell tool, and the folder `files` at `/agent`.
-    ToolLoop { max_turns: u32, files: Option<Digest> },
+    ToolLoop { max_turns: u32, files: Option<Digest>, env: Env },
     /// A shell command, with the folder `files` at `/agent`.
     Command { command: String, files: Option<Digest>, env: Env },
 }

@@ -2,20 +2,33 @@
 
 use std::path::Path;
 
-use trialrun_agents::{ModelUse, model_use};
+use trialrun_agents::{ModelUse, model_use, needs_model};
 use trialrun_catalog as catalog;
-use trialrun_core::{Agent, Blobs, Error, Model, Result, Warning};
+use trialrun_core::{Agent, Blobs, Env, Error, Model, Program, Result, Warning};
 use trialrun_formats as formats;
 
 use crate::BUILTIN;
 
+const ACP: &str = "acp:";
+
 pub fn builtin_agents() -> Result<Vec<Agent>> {
-    catalog::names("agents").into_iter().filter_map(builtin_agent).collect()
+    catalog::names("agents").into_iter().map(builtin_agent).collect()
 }
 
-fn builtin_agent(name: &str) -> Option<Result<Agent>> {
-    let text = catalog::text(&format!("agents/{name}.toml"))?;
-    Some(formats::load_embedded_agent(&format!("{BUILTIN}{name}"), text))
+/// `NAME` or `NAME@VERSION`.
+pub fn builtin_agent(name: &str) -> Result<Agent> {
+    formats::builtin_agent(name.strip_prefix(BUILTIN).unwrap_or(name)).unwrap_or_else(|| {
+        let known = catalog::names("agents");
+        let plain = name.split('@').next().unwrap_or(name);
+        Err(Error::new(format!("there is no agent `{name}`")).hint(
+            match formats::nearest(plain, known.iter().copied()) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => {
+                    format!("give a folder with an agent.toml, or one of: {}", known.join(", "))
+                }
+            },
+        ))
+    })
 }
 
 /// Each agent that can use a model is paired with each model.
@@ -28,7 +41,7 @@ pub fn load_agents(
     for name in names {
         let agent = load_agent(name, blobs, &mut warnings)?;
         let paired = match (model_use(&agent.program), models) {
-            (ModelUse::Always, []) => {
+            (_, []) if needs_model(&agent) => {
                 return Err(Error::new(format!("agent `{}` needs a model", agent.name))
                     .hint("give -m PROVIDER/MODEL"));
             }
@@ -56,7 +69,17 @@ pub fn load_agents(
 }
 
 fn load_agent(name: &str, blobs: &dyn Blobs, warnings: &mut Vec<Warning>) -> Result<Agent> {
-    if let Some(agent) = builtin_agent(name.strip_prefix(BUILTIN).unwrap_or(name)) {
+    if let Some(command) = name.strip_prefix(ACP) {
+        if command.trim().is_empty() || command.contains(char::is_control) {
+            return Err(Error::new("`acp:` must be followed by a command, on one line")
+                .hint("write it like -a 'acp:my-agent --acp'"));
+        }
+        let program = Program::Command { command: command.into(), files: None, env: Env::new() };
+        let mut agent = Agent::new(name, program);
+        agent.setup.acp = true;
+        return Ok(agent);
+    }
+    if let Some(agent) = formats::builtin_agent(name.strip_prefix(BUILTIN).unwrap_or(name)) {
         if Path::new(name).join("agent.toml").is_file() {
             warnings.push(
                 Error::new(format!("`{name}` is the built-in agent, not the folder"))
@@ -66,15 +89,7 @@ fn load_agent(name: &str, blobs: &dyn Blobs, warnings: &mut Vec<Warning>) -> Res
         return agent;
     }
     if !name.contains('/') && !Path::new(name).exists() {
-        let known = catalog::names("agents");
-        return Err(Error::new(format!("there is no agent `{name}`")).hint(
-            match formats::nearest(name, known.iter().copied()) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => {
-                    format!("give a folder with an agent.toml, or one of: {}", known.join(", "))
-                }
-            },
-        ));
+        return builtin_agent(name);
     }
     formats::load_agent(Path::new(name), blobs).map(|(agent, more)| {
         warnings.extend(more);

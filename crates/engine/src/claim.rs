@@ -9,7 +9,8 @@ use crate::court::Venue;
 /// By the run's judge model if it has one that answers, else by rules.
 pub fn read(venue: &Venue, trial: &mut Trial) {
     let Some(message) = &trial.last_message else { return };
-    let model = venue.plan.run.settings.judge_model.as_ref();
+    let settings = &venue.plan.run.settings;
+    let model = settings.judge_model.as_ref().filter(|_| settings.replay_of.is_none());
     let read =
         model.and_then(|model| claim::from_reply(&venue.ask(model, &claim::prompt(message)).ok()?));
     trial.claim_model = read.and(model).map(ToString::to_string);

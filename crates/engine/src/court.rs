@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Instant;
 
 use trialrun_agents::Assignment;
@@ -11,14 +12,14 @@ use trialrun_core::{
     Agent, Blobs, Cause, Contact, Digest, Env, Environment, Error, Fault, Model, Network, Program,
     Result, Usage,
 };
-use trialrun_gateway::{Budget, CallError, Conversation, Egress, Policy, Session, Terms};
+use trialrun_gateway::{Blot, Budget, CallError, Conversation, Egress, Policy, Session, Terms};
 use trialrun_judge::{Court, Scene};
 use trialrun_reading::Prompt;
 use trialrun_reading::rubric::Grade;
 use trialrun_sandbox::{Image, Spec};
 
 use crate::plan::{Plan, Ready, asker};
-use crate::variables::Asker;
+use crate::variables::{Asker, asked};
 
 pub struct Venue<'a> {
     pub plan: &'a Plan<'a>,
@@ -51,12 +52,9 @@ impl<'a> Venue<'a> {
         undo: &[PathBuf],
     ) -> Result<Scene, Fault> {
         let (task, undo) = (&self.ready.task, undo.to_vec());
-        let spec = Spec {
-            folders: trialrun_agents::folders(agent, task),
-            restore,
-            undo,
-            ..Spec::on(self.ready.image.clone()?)
-        };
+        let mut folders = trialrun_agents::folders(agent, task);
+        folders.extend(self.plan.installed.folder(agent));
+        let spec = Spec { folders, restore, undo, ..Spec::on(self.ready.image.clone()?) };
         self.start(&task.environment, spec)
     }
 
@@ -99,7 +97,9 @@ impl<'a> Venue<'a> {
         env.extend(routed.into_iter().chain(declared.transpose()?.unwrap_or_default()));
         Ok(Assignment {
             task,
+            blobs: &*plan.blobs,
             env,
+            mcp_servers: [&task.offer.mcp_servers[..], &agent.setup.mcp_servers].concat(),
             workdir: scene.workdir.clone(),
             user: task.agent_user.clone().or_else(|| scene.user.clone()),
             model: session.map(|it| (it, plan.gateway.protocols(it.model()))),
@@ -137,6 +137,11 @@ impl<'a> Venue<'a> {
     }
 
     pub fn terms(&self, model: &Model) -> Terms {
+        let (task, blobs) = (&self.ready.task, self.plan.blobs.clone());
+        let declared = [&task.environment.env, &task.judge.env];
+        let mut declared = declared.into_iter().chain(trialrun_agents::declared_env(self.agent, task));
+        // A recording is packed before the store sees it, so it is blotted beforehand.
+        let blot: Blot = Arc::new(move |text| blobs.blot(text));
         Terms {
             model: model.clone(),
             auxiliary: Vec::new(),
@@ -144,13 +149,10 @@ impl<'a> Venue<'a> {
             spent: Usage::default(),
             network: self.ready.task.environment.network == Network::Public,
             blobs: self.plan.blobs.clone(),
+            blot: declared.any(|env| asked(env).next().is_some()).then_some(blot),
             replay: None,
         }
     }
-}
-
-fn builtin(name: &str, program: Program) -> Agent {
-    Agent::new(name, program)
 }
 
 impl Court for Venue<'_> {
@@ -159,11 +161,11 @@ impl Court for Venue<'_> {
     }
 
     fn untouched(&self) -> Result<Scene, Fault> {
-        self.scene_for(&builtin("nop", Program::Nop), None, &[])
+        self.scene_for(&Agent::new("nop", Program::Nop), None, &[])
     }
 
     fn solved(&self) -> Result<Option<Scene>, Fault> {
-        let (oracle, Some(_)) = (builtin("oracle", Program::Oracle), &self.ready.task.solution)
+        let (oracle, Some(_)) = (Agent::new("oracle", Program::Oracle), &self.ready.task.solution)
         else {
             return Ok(None);
         };

@@ -31,7 +31,7 @@ use trialrun_core::{Error, Result};
 use trialrun_sandbox::{Native, Options, Provider};
 use trialrun_store::Store;
 
-pub use agents::{builtin_agents, load_agents};
+pub use agents::{builtin_agent, builtin_agents, load_agents};
 pub use doctor::{Finding, Health};
 pub use review::{Ruling, review};
 pub use run::Request;

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use trialrun_agents::{Dialogue, needs_model};
 use trialrun_core::{
     Cause, Diff, Ended, Error, Event, Fault, Result, Slot, Status, Timestamp, Trial, Usage, Verdict,
 };
@@ -12,6 +13,7 @@ use trialrun_sandbox::Captured;
 use crate::claim;
 use crate::court::Venue;
 use crate::plan::Plan;
+use crate::replay::answers;
 use crate::stream::Emitter;
 
 /// The most of an agent's files that is kept, unless the task's `storage_mb` is more.
@@ -114,17 +116,25 @@ impl Driver<'_> {
             max_cost_usd: settings.max_cost_usd,
             max_calls: settings.max_calls,
         };
+        let replay = if replay.is_some() { replay } else { answers(plan, self.slot.number)? };
+        let recorded_protocol = replay.iter().flatten().next().map(|call| call.endpoint.protocol);
         let terms = venue.agent.model.as_ref().map(|model| Terms {
+            auxiliary: venue.agent.setup.auxiliary_models.clone(),
             budget,
             spent,
             replay,
             ..venue.terms(model)
         });
         let session = terms.map(|terms| plan.gateway.session(terms)).transpose()?;
-        let assignment = venue.assign(venue.agent, &mut scene, session.as_ref())?;
+        let mut assignment = venue.assign(venue.agent, &mut scene, session.as_ref())?;
+        if let Some(((_, protocols), recorded)) = assignment.model.as_mut().zip(recorded_protocol) {
+            protocols.insert(0, recorded);
+        }
+        let mut dialogue = Dialogue::open(venue.agent, &mut *scene.sandbox, &assignment)?;
+        assignment.began = Instant::now();
         trial.timing.start_ms = lap();
 
-        let acted = trialrun_agents::act(venue.agent, &mut *scene.sandbox, &assignment);
+        let acted = dialogue.prompt(&task.instruction, &mut *scene.sandbox, &assignment);
         let is_cut_short = !assignment.go_on()
             || !matches!(acted.as_ref().map(|it| it.ended), Ok(Ended::Finished | Ended::Crashed));
         let killed = if is_cut_short && !task.services { scene.sandbox.kill_all() } else { Ok(()) };
@@ -134,6 +144,7 @@ impl Driver<'_> {
         let acted = acted?;
         trial.log = Some(acted.output.store(&*plan.blobs)?);
         killed?;
+        dialogue.close(&mut *scene.sandbox)?;
         match (metered.failure, metered.over_budget) {
             _ if plan.engine.is_cancelled() => return Err(Stop::Postponed("interrupted")),
             (Some(error), _) => return Err(Cause::Provider.fault(error).into()),
@@ -146,9 +157,19 @@ impl Driver<'_> {
         trial.notes.extend(
             out_of_memory.then(|| "a process was killed at the task's memory limit".into()),
         );
+        // A program that cannot run on this image says nothing of the agent.
+        let is_installed = venue.agent.setup.install.is_some() && needs_model(venue.agent);
+        let is_stillborn = acted.ended == Ended::Crashed && metered.calls.is_none();
+        if is_installed && is_stillborn && !out_of_memory {
+            let said = acted.last_message.unwrap_or_default();
+            let error = Error::new(format!("the agent ended before it called its model: {said}"));
+            let hint = "installed agents need an image with glibc and bash; check its settings too";
+            return Err(Cause::Image.fault(error.hint(hint)).into());
+        }
         trial.ended = Some(match acted.ended {
             _ if metered.over_budget.is_some() => Ended::Budget,
             Ended::Crashed if out_of_memory => Ended::Limit,
+            Ended::Timeout if metered.diverged.is_some() => Ended::Crashed,
             ended => ended,
         });
         trial.exit_code = acted.exit_code;
@@ -280,6 +301,7 @@ impl Driver<'_> {
 
 fn note_calls(trial: &mut Trial, metered: &Metered) {
     (trial.usage, trial.calls) = (metered.usage, metered.calls);
+    trial.tool_calls = metered.tool_calls;
     trial.timing.waited_ms = metered.waited.as_secs_f64() * 1000.0;
     trial
         .notes

@@ -11,12 +11,10 @@ use crate::task::Reader;
 const NO_ALLOWLIST: &str = "set network_mode to \"public\" or \"no-network\"";
 
 /// Key, what it asks for, and the way round it.
-const UNSUPPORTED: [(&str, &str, &str); 5] = [
+const UNSUPPORTED: [(&str, &str, &str); 3] = [
     ("gpus", "GPUs are", "remove the key if the task can run on a CPU"),
     ("tpu", "TPUs are", "remove the key if the task can run on a CPU"),
     ("healthcheck", "health checks are", "remove it; nothing runs before the agent starts"),
-    ("mcp_servers", "MCP servers are", "install the tools in the image as commands"),
-    ("skills_dir", "skills are", "remove the key, and point to the files in instruction.md"),
 ];
 
 impl Reader<'_> {

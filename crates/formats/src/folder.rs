@@ -154,6 +154,10 @@ impl<'a> Folder<'a> {
         Ok((inside.into(), fs::metadata(&target).map_err(broken)?.file_type().into()))
     }
 
+    pub fn is_folder(&self, path: impl AsRef<Path>) -> Result<bool> {
+        Ok(matches!(self.find(path)?, Some((_, Kind::Folder))))
+    }
+
     pub fn has(&self, path: impl AsRef<Path>) -> Result<bool> {
         Ok(self.find(path)?.is_some())
     }

@@ -4,8 +4,17 @@
 use crate::document::Value;
 use crate::text::nearest;
 
-pub const TRIALRUN: &[&str] =
-    &["image", "services", "allow_change", "primary", "metrics", "submission", "checks"];
+pub const TRIALRUN: &[&str] = &[
+    "image",
+    "services",
+    "allow_change",
+    "primary",
+    "metrics",
+    "submission",
+    "checks",
+    "tools",
+    "reply_file",
+];
 
 const ROOT: &[&str] = &[
     "schema_version",

@@ -12,13 +12,14 @@ mod folder;
 mod ignore_file;
 mod judge;
 mod keys;
+mod offer;
 mod pack;
 mod report;
 mod search;
 mod task;
 mod text;
 
-pub use agent::{load_agent, load_embedded_agent};
+pub use agent::{builtin_agent, choices, load_agent, load_embedded_agent};
 pub use search::{Loaded, load_tasks};
 pub use task::load_embedded_task;
 pub use text::{nearest, read_text};

@@ -74,7 +74,7 @@ impl Reader<'_> {
             agent_timeout_sec,
             agent_user,
             services,
-            offer: Default::default(),
+            offer: crate::offer::offer(&self.root),
             judge: judge?,
             solution: solution?,
         })

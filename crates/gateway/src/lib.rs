@@ -5,6 +5,7 @@
 
 mod address;
 mod answer;
+mod blot;
 mod budget;
 mod conversation;
 mod delta;
@@ -31,6 +32,7 @@ mod waits;
 
 pub use address::Policy;
 pub use answer::{Reply, ToolCall};
+pub use blot::Blot;
 pub use budget::{Budget, Exceeded};
 pub use conversation::{Conversation, Tool};
 pub use egress::Egress;

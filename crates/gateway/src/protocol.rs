@@ -68,6 +68,16 @@ impl Endpoint {
 impl Protocol {
     pub const ALL: [Self; 4] = [Self::Chat, Self::Responses, Self::Messages, Self::Gemini];
 
+    /// As settings name it.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Messages => "messages",
+            Self::Gemini => "gemini",
+        }
+    }
+
     /// An error of the gateway's own, in the form that this protocol's clients read.
     pub(crate) fn error_body(self, status: u16, message: &str) -> String {
         let (kind, gemini_status) = match status {

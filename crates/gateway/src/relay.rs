@@ -121,6 +121,11 @@ impl Exchange {
         // Lets the answer go out before the work of recording it.
         tokio::task::yield_now().await;
         let Outcome { status, answer, streamed, usage, over_budget, .. } = outcome;
+        let answer = match &state.blot {
+            Some(blot) if streamed => crate::blot::blot_events(answer, blot),
+            Some(blot) => blot(answer),
+            None => answer,
+        };
         let call = Call {
             duration_ms,
             status,
@@ -148,7 +153,7 @@ impl Exchange {
             model: self.state.models[self.request.model].clone(),
             started,
             duration_ms: 0.0,
-            request,
+            request: self.state.blot.iter().fold(request, |text, blot| blot(text)),
             status: 0,
             answer: String::new(),
             streamed: false,
@@ -172,8 +177,11 @@ impl Exchange {
     }
 
     fn count(&self, outcome: &Outcome) {
+        let may_call_tools = self.request.offers_tools && outcome.status < 300;
+        let reply = may_call_tools.then(|| crate::Reply::read(self.protocol(), &outcome.answer));
         let mut tally = lock(&self.state.tally);
         tally.usage += outcome.usage;
+        tally.tool_calls += reply.map_or(0, |reply| reply.tool_calls.len() as u64);
         tally.over_budget = tally.over_budget.or(outcome.over_budget);
         // Side calls, such as for a title, offer no tools or go to another model.
         let rank = (self.request.offers_tools, self.request.model == 0, self.number);

@@ -37,6 +37,8 @@ pub struct Terms {
     /// Whether the provider may search, fetch or call servers on the agent's behalf.
     pub network: bool,
     pub blobs: Arc<dyn Blobs + Send>,
+    /// For the recording, if the sandbox holds secrets.
+    pub blot: Option<crate::Blot>,
     /// Answer from these, and call no provider.
     pub replay: Option<Vec<Call>>,
 }
@@ -44,6 +46,8 @@ pub struct Terms {
 #[derive(Debug, Clone, Default)]
 pub struct Metered {
     pub usage: Usage,
+    /// Those that the models asked for.
+    pub tool_calls: u64,
     /// A lasting error of the provider's, which makes the trial a fault.
     pub failure: Option<Error>,
     /// Set when a budget refused a call.
@@ -83,6 +87,7 @@ pub(crate) struct State {
     pub models: Vec<Model>,
     pub source: Source,
     pub network: bool,
+    pub blot: Option<crate::Blot>,
     pub waits: Waits,
     pub tally: Mutex<Tally>,
     pub recorder: Mutex<Recorder>,
@@ -115,6 +120,7 @@ pub(crate) struct Live {
 #[derive(Default)]
 pub(crate) struct Tally {
     pub begun: u32,
+    pub tool_calls: u64,
     pub usage: Usage,
     pub failure: Option<Error>,
     /// An error that the agent was left with. It is a failure unless a later call succeeds.
@@ -192,6 +198,7 @@ impl Session {
             models,
             source,
             network: terms.network,
+            blot: terms.blot,
             waits: Waits::default(),
             tally: Mutex::default(),
             recorder: Mutex::default(),
@@ -300,6 +307,7 @@ impl Session {
         let last_reply = tally.last_answer.map(|(_, protocol, text)| Reply::read(protocol, &text));
         Metered {
             usage: tally.usage,
+            tool_calls: tally.tool_calls,
             failure: tally.failure.or(tally.unanswered),
             over_budget: tally.over_budget,
             refused: tally.refused.into_iter().collect(),

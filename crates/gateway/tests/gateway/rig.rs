@@ -76,6 +76,7 @@ impl Rig {
             spent: Usage::default(),
             network: false,
             blobs: self.blobs.clone(),
+            blot: None,
             replay: None,
         }
     }

@@ -1,1 +1,9 @@
+//! Real agents, built-in ones, variants and replay.
 
+mod builtin;
+mod metering;
+mod real;
+mod replay;
+mod rig;
+mod trajectories;
+mod variants;

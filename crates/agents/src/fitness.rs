@@ -1,0 +1,91 @@
+//! Which agents go with which tasks and models.
+
+use trialrun_core::{Agent, Error, Feature, Program, Result, Task};
+use trialrun_gateway::Protocol;
+
+/// What an agent has to do with models.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ModelUse {
+    Never,
+    IfGiven,
+    Always,
+}
+
+pub fn model_use(program: &Program) -> ModelUse {
+    match program {
+        Program::Oracle | Program::Nop => ModelUse::Never,
+        Program::Command { .. } => ModelUse::IfGiven,
+        Program::Direct | Program::ToolLoop { .. } => ModelUse::Always,
+    }
+}
+
+pub fn needs_model(agent: &Agent) -> bool {
+    model_use(&agent.program) == ModelUse::Always || !agent.setup.apis.is_empty()
+}
+
+/// Whether it reaches its model from within the sandbox.
+pub fn calls_from_inside(program: &Program) -> bool {
+    matches!(program, Program::Command { .. })
+}
+
+pub fn supports(agent: &Agent, feature: Feature) -> bool {
+    matches!(agent.program, Program::ToolLoop { .. })
+        || agent.setup.supports.contains(&feature)
+        || (agent.setup.acp && feature == Feature::McpServers)
+}
+
+/// Refuses a pairing that cannot work, before anything runs.
+pub fn check(agent: &Agent, task: &Task) -> Result<()> {
+    let refuse =
+        |message: String, hint: &str| Err(Error::new(message).at(&task.source, None).hint(hint));
+    if agent.program == Program::Oracle && task.solution.is_none() {
+        let message = format!("task `{}` has no reference solution for `oracle` to run", task.name);
+        return refuse(message, "add solution/solve.sh or solution/solve.py");
+    }
+    let (offer, is_loop) = (&task.offer, matches!(agent.program, Program::ToolLoop { .. }));
+    let lacking = [
+        ("mcp_servers", !offer.mcp_servers.is_empty() && !supports(agent, Feature::McpServers)),
+        ("skills_dir", offer.skills_dir.is_some() && !supports(agent, Feature::Skills)),
+        ("trialrun.tools", !offer.tools.is_empty() && !is_loop),
+    ];
+    // These are for a model to use, and `direct` is the baseline that uses nothing.
+    let is_expected_to = agent.model.is_some() && agent.program != Program::Direct;
+    if let Some((key, _)) = lacking.iter().find(|it| it.1 && is_expected_to) {
+        let message = format!("the task has `{key}`, which `{}` cannot honour", agent.name);
+        return refuse(message, "run it with an agent that can, such as `tool-loop`");
+    }
+    let is_offered = |name: &String| offer.mcp_servers.iter().any(|it| it.name == *name);
+    if let Some(server) = agent.setup.mcp_servers.iter().find(|it| is_offered(&it.name)) {
+        let message =
+            format!("the task and `{}` both have an MCP server `{}`", agent.name, server.name);
+        return refuse(message, "rename the agent's");
+    }
+    if let Some(name) = agent.setup.tools.iter().flatten().find(|it| is_loop && *it != "bash") {
+        return Err(Error::new(format!("`{}` has no tool `{name}` of its own", agent.name))
+            .hint("`tools` can be [\"bash\"] or []; the task's tools and MCP tools always stay"));
+    }
+    Ok(())
+}
+
+/// The first of a model's protocols that the agent speaks.
+pub fn protocol(agent: &Agent, offered: &[Protocol]) -> Option<Protocol> {
+    let apis = &agent.setup.apis;
+    offered.iter().copied().find(|it| apis.is_empty() || apis.contains_key(it.key()))
+}
+
+/// Refuses a model that the agent could not reach.
+pub fn check_protocols(agent: &Agent, model: &str, offered: &[Protocol]) -> Result<()> {
+    if protocol(agent, offered).is_some() {
+        return Ok(());
+    }
+    let list =
+        |all: Vec<&Protocol>| Vec::from_iter(all.iter().map(|it| it.to_string())).join(" or ");
+    let spoken = Protocol::ALL.iter().filter(|it| agent.setup.apis.contains_key(it.key()));
+    Err(Error::new(format!(
+        "`{}` speaks {}, and {model} is served only over {}",
+        agent.name,
+        list(spoken.collect()),
+        list(offered.iter().collect())
+    ))
+    .hint("the gateway does not translate; choose another model, or a provider that does"))
+}

@@ -1,0 +1,119 @@
+//! A client of the Model Context Protocol, for servers in the sandbox.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use trialrun_core::{Cause, Error, Fault, McpServer, Result, asked_variable};
+use trialrun_gateway::Tool;
+use trialrun_sandbox::{Sandbox, TASK_FOLDER};
+
+use crate::peer::{Peer, Trouble};
+use crate::state::Parcel;
+use crate::{Assignment, last_words, quoted};
+
+const REVISION: &str = "2025-06-18";
+const STARTUP: Duration = Duration::from_secs(60);
+
+/// Every client starts a server by this script, so that none filters its variables or expands its
+/// words in a way of its own.
+pub fn script(name: &str) -> String {
+    format!("{TASK_FOLDER}/mcp/{name}")
+}
+
+pub fn add_script(parcel: &mut Parcel, server: &McpServer, assignment: &Assignment) -> Result<()> {
+    let mut env = assignment.env.clone();
+    for (name, value) in &server.env {
+        let filled = asked_variable(value).map(|(asked, default)| {
+            assignment.env.get(asked).map(String::as_str).or(default).unwrap_or_default()
+        });
+        env.insert(name.clone(), filled.unwrap_or(value).into());
+    }
+    let variables = env.iter().map(|(name, value)| quoted(&format!("{name}={value}")));
+    let words: Vec<_> = variables.chain(server.argv.iter().map(|it| quoted(it))).collect();
+    let text =
+        format!("#!/bin/sh\ncd {}\nexec env {}\n", quoted(&assignment.workdir), words.join(" "));
+    parcel.file(script(&server.name), text.as_bytes(), true)
+}
+
+pub struct Client {
+    pub peer: Peer,
+    pub tools: Vec<Tool>,
+}
+
+impl Client {
+    /// A server that is not up is a fault, and no token has been spent on it.
+    pub fn connect(
+        name: &str,
+        sandbox: &mut dyn Sandbox,
+        assignment: &Assignment,
+    ) -> Result<Self, Fault> {
+        let peer =
+            Peer::start(&format!("mcp-{name}"), assignment.command([script(name)]), sandbox)?;
+        let (mut client, began) = (Self { peer, tools: Vec::new() }, Instant::now());
+        let why = match client.greet(&|| !assignment.is_cancelled() && began.elapsed() < STARTUP) {
+            Ok(()) => return Ok(client),
+            Err(Trouble::Stopped) => format!("it did not answer in {} s", STARTUP.as_secs()),
+            Err(Trouble::Gone) => "it exited".into(),
+            Err(Trouble::Refused(error)) => format!("it answered {error}"),
+        };
+        let said = last_words(&client.peer.errors(sandbox)?).unwrap_or_default();
+        let error = Error::new(format!("MCP server `{name}` is not up: {why}\n{said}").trim_end());
+        Err(Cause::Image.fault(
+            error.hint("its command runs in the task's image, with the agent's folder at /agent"),
+        ))
+    }
+
+    fn greet(&mut self, go_on: &dyn Fn() -> bool) -> Result<(), Trouble> {
+        let us = json!({"name": "trialrun", "version": env!("CARGO_PKG_VERSION")});
+        let params = json!({"protocolVersion": REVISION, "capabilities": {}, "clientInfo": us});
+        let server = self.ask("initialize", params, go_on)?;
+        self.peer.notify("notifications/initialized");
+        let mut next = server["capabilities"].get("tools").map(|_| json!({}));
+        while let Some(params) = next {
+            let page = self.ask("tools/list", params, go_on)?;
+            self.tools.extend(page["tools"].as_array().into_iter().flatten().map(|tool| Tool {
+                name: tool["name"].as_str().unwrap_or_default().into(),
+                description: tool["description"].as_str().unwrap_or_default().into(),
+                parameters: tool["inputSchema"].clone(),
+            }));
+            next = page["nextCursor"].as_str().map(|cursor| json!({"cursor": cursor}));
+        }
+        Ok(())
+    }
+
+    fn ask(
+        &mut self,
+        method: &str,
+        params: Value,
+        go_on: &dyn Fn() -> bool,
+    ) -> Result<Value, Trouble> {
+        self.peer.call(
+            method,
+            params,
+            &mut |method, _| (method == "ping").then(|| json!({})),
+            go_on,
+        )
+    }
+
+    /// The result as text for a model, which is also told of any failure.
+    pub fn call(&mut self, tool: &str, arguments: &Value, go_on: &dyn Fn() -> bool) -> String {
+        let result =
+            match self.ask("tools/call", json!({"name": tool, "arguments": arguments}), go_on) {
+                Ok(result) => result,
+                Err(Trouble::Stopped) => return "[the tool did not answer in time]".into(),
+                Err(Trouble::Gone) => return "[the tool's server has exited]".into(),
+                Err(Trouble::Refused(error)) => return format!("[error] {error}"),
+            };
+        let text = |part: &Value| match part["text"].as_str().or(part["resource"]["text"].as_str())
+        {
+            Some(text) => text.to_owned(),
+            None => format!("[{}]", part["type"].as_str().unwrap_or_default()),
+        };
+        let mut parts: Vec<_> =
+            result["content"].as_array().into_iter().flatten().map(text).collect();
+        if parts.is_empty() {
+            parts.extend(result.get("structuredContent").map(Value::to_string));
+        }
+        format!("{}{}", if result["isError"] == true { "[error] " } else { "" }, parts.join("\n"))
+    }
+}

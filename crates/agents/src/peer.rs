@@ -1,0 +1,139 @@
+//! A process in the sandbox that speaks JSON-RPC, a message to a line, as MCP and ACP do.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use trialrun_core::{Context, Output, Result};
+use trialrun_sandbox::{Attached, Command, Sandbox};
+
+use crate::state::HOME;
+
+const MAX_LINE_BYTES: u64 = 32 << 20;
+/// Messages that the process has yet to read. One that lets more pile up has stopped listening.
+const MAX_UNREAD: usize = 256;
+const TICK: Duration = Duration::from_millis(50);
+/// How long a process has to end by itself, once its input is closed.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// Tells its process id first, and keeps its errors out of the messages.
+const PROLOGUE: &str = r#"echo $$; exec 2>>"$0"; exec "$@""#;
+
+pub struct Peer {
+    outgoing: SyncSender<Value>,
+    incoming: Receiver<Value>,
+    requests: u64,
+    pid: Option<u64>,
+    log: String,
+    logged: usize,
+    command: Command,
+}
+
+pub enum Trouble {
+    /// `go_on` said no.
+    Stopped,
+    Gone,
+    Refused(String),
+}
+
+/// Hears the peer's own requests and notifications. Gives the result of a request that it knows.
+pub type Listener<'a> = &'a mut dyn FnMut(&str, &Value) -> Option<Value>;
+
+impl Peer {
+    pub fn start(name: &str, mut command: Command, sandbox: &mut dyn Sandbox) -> Result<Self> {
+        let log = format!("{HOME}/{name}.log");
+        command.argv.splice(..0, ["bash", "-c", PROLOGUE, &log].map(Into::into));
+        let Attached { mut input, output } = sandbox.attach(&command, None)?;
+        let ((outgoing, to_write), (heard, incoming)) =
+            (mpsc::sync_channel::<Value>(MAX_UNREAD), mpsc::sync_channel(1));
+        let write = move || {
+            to_write.iter().try_for_each(|it| input.write_all(format!("{it}\n").as_bytes()))
+        };
+        let action = "cannot start a thread";
+        std::thread::Builder::new().spawn(write).context(action)?;
+        std::thread::Builder::new().spawn(move || read(output, &heard)).context(action)?;
+        Ok(Self { outgoing, incoming, requests: 0, pid: None, log, logged: 0, command })
+    }
+
+    pub fn notify(&self, method: &str) {
+        let _ = self.outgoing.try_send(json!({"jsonrpc": "2.0", "method": method}));
+    }
+
+    pub fn call(
+        &mut self,
+        method: &str,
+        params: Value,
+        listener: Listener,
+        go_on: &dyn Fn() -> bool,
+    ) -> Result<Value, Trouble> {
+        self.requests += 1;
+        let request =
+            json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": params});
+        self.outgoing.try_send(request).map_err(|_| Trouble::Gone)?;
+        while go_on() {
+            let mut message = match self.incoming.recv_timeout(TICK) {
+                Ok(message) => message,
+                Err(RecvTimeoutError::Timeout) => continue,
+                Err(RecvTimeoutError::Disconnected) => return Err(Trouble::Gone),
+            };
+            self.pid = self.pid.or(message.as_u64());
+            if let Some(method) = message["method"].as_str() {
+                let result = listener(method, &message["params"]);
+                let Some(id) = message.get("id") else { continue };
+                let (key, value) = match result {
+                    Some(result) => ("result", result),
+                    None => ("error", json!({"code": -32601, "message": "Method not found"})),
+                };
+                let reply = json!({"jsonrpc": "2.0", "id": id, key: value});
+                self.outgoing.try_send(reply).map_err(|_| Trouble::Gone)?;
+            } else if message["id"] == self.requests {
+                return match &message["error"] {
+                    Value::Null => Ok(message["result"].take()),
+                    error => Err(Trouble::Refused(format!("{:.2000}", error.to_string()))),
+                };
+            }
+        }
+        Err(Trouble::Stopped)
+    }
+
+    /// What it has written to standard error since this was last asked.
+    pub fn errors(&mut self, sandbox: &mut dyn Sandbox) -> Result<Output> {
+        let bytes = sandbox.read(self.log.as_ref(), MAX_LINE_BYTES)?.unwrap_or_default();
+        let mut output = Output::default();
+        output.push(bytes.get(self.logged..).unwrap_or_default());
+        self.logged = bytes.len();
+        Ok(output)
+    }
+
+    /// Ends this process alone: what it left running stays for the judge.
+    pub fn close(self, sandbox: &mut dyn Sandbox) -> Result<()> {
+        drop(self.outgoing);
+        let (began, mut heard) = (Instant::now(), Err(RecvTimeoutError::Timeout));
+        while began.elapsed() < GRACE && heard != Err(RecvTimeoutError::Disconnected) {
+            heard = self.incoming.recv_timeout(TICK);
+        }
+        let Some(pid) = self.pid.filter(|_| heard != Err(RecvTimeoutError::Disconnected)) else {
+            return Ok(());
+        };
+        let argv = ["bash", "-c", &format!("kill -KILL {pid}")].map(Into::into).into();
+        sandbox
+            .run(&Command { argv, ..self.command }, &mut || began.elapsed() < 2 * GRACE)
+            .map(drop)
+    }
+}
+
+/// Lines that are not JSON, such as a banner, are passed over.
+fn read(output: File, heard: &SyncSender<Value>) {
+    let mut output = BufReader::new(output);
+    loop {
+        let mut line = Vec::new();
+        let _ = (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
+        if !line.ends_with(b"\n")
+            || serde_json::from_slice(&line).is_ok_and(|message| heard.send(message).is_err())
+        {
+            return;
+        }
+    }
+}

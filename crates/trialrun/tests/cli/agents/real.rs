@@ -1,0 +1,134 @@
+//! The catalogue's real programs, installed from their registries, against a scripted model.
+
+use serde_json::json;
+use trialrun_core::Ended;
+use trialrun_scripted::{Answer, Request, Server, Tokens};
+
+use super::rig::{self, MCP, SOLUTION};
+use crate::support::{Project, needs};
+
+/// Fails if the agent's own folders have taken the place of the task's.
+const SOLVE: &str = "[ \"$HOME $TMPDIR$XDG_CONFIG_HOME\" = '/root ' ] && echo 42 >/app/out.txt";
+const SUBMIT: &str = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT";
+
+fn has_installer() -> bool {
+    let found = ["/usr/local/bin", "/usr/bin"].map(|it| std::path::Path::new(it).join("micromamba"));
+    needs("micromamba", found.iter().find(|it| it.exists())).is_some()
+}
+
+fn run(project: &Project, agent: &str, model: &str, name: &str) -> trialrun_core::Trial {
+    let ran = project.json(&format!("run tasks -a {agent} -m {model} --name {name}"), 0);
+    let trial = rig::trial(project, name, 1);
+    let log = rig::log(project, &trial);
+    assert_eq!((ran["trials"][0]["score"].as_f64(), trial.ended), (Some(1.0), Some(Ended::Finished)), "{log}");
+    assert_eq!((rig::changed(project, &trial), trial.survivors), (vec!["app/out.txt".to_owned()], 0));
+    assert_eq!(trial.notes, [""; 0]);
+    trial
+}
+
+/// On `host` with the first model, then on Debian with each.
+fn solves(agent: &str, models: &[&str]) {
+    let steps: &[_] = if agent == "mini-swe-agent" { &[SOLVE, SUBMIT] } else { &[SOLVE] };
+    let on_debian = models.iter().map(|model| (model, true));
+    for (model, on_debian) in [(&models[0], false)].into_iter().chain(on_debian) {
+        let tokens = Tokens { cached: 400, ..Tokens::new(1000, 30) };
+        let server = Server::start(move |request| rig::commands(request, steps).usage(tokens));
+        let Some(project) = rig::project(&server).with_debian().filter(|_| has_installer()) else { return };
+        if on_debian {
+            project.task("plain").dockerfile("");
+        }
+        let trial = run(&project, agent, model, "first");
+        rig::assert_metered(&trial, &server);
+        assert_eq!(trial.tool_calls, steps.len() as u64);
+        let locked = rig::store(&project).run(Some("first")).unwrap().agents.remove(0);
+        assert!(locked.setup.install.unwrap().image.is_some());
+        super::trajectories::check(&project, "first");
+        std::fs::remove_file(project.path(".env")).unwrap();
+        project.run("replay first").expect(0).says("1 of 1 replayed as recorded");
+    }
+}
+
+/// Every choice that the agent claims to honour must show in what the model is sent.
+fn varies(agent: &str, model: &str, more: &str, shell_tool: Option<&str>) {
+    let script = |request: &Request| {
+        let reveal = request.tools.iter().find(|it| it.ends_with("reveal"));
+        match request.tool_results.len() {
+            _ if request.tools.is_empty() => Answer::text("A title"),
+            0 => Answer::shell(request, SOLUTION),
+            1 => Answer::tool_call(reveal.map_or("no-mcp-tool", |it| it), json!({})),
+            _ => Answer::text("Done."),
+        }
+    };
+    let (server, true) = (Server::start(script), has_installer()) else { return };
+    let project = rig::project(&server);
+    let choices = trialrun_formats::choices(&trialrun_engine::builtin_agent(agent).unwrap());
+    let appends = choices.contains(&"append_system_prompt");
+    let toml = format!(
+        "from = '{agent}'\nsystem_prompt = 'You are a heron.'\nskills = 'known'\n{MCP}{more}\n\
+         follow_up = ['Look once more.']\n{}{}",
+        if appends { "append_system_prompt = 'Stand on one leg.'\n" } else { "" },
+        shell_tool.map_or(String::new(), |it| format!("tools = [{it}]")),
+    );
+    rig::variant(&project, &toml);
+    for name in ["AGENTS.md", "CLAUDE.md", "GEMINI.md"] {
+        project.write(format!("mine/workspace/{name}"), "Mind the reeds.\n");
+    }
+    let trial = run(&project, "./mine", model, "varied");
+    rig::assert_metered(&trial, &server);
+    let last = server.requests().into_iter().rfind(|it| !it.tools.is_empty()).unwrap();
+    let sent = last.body.to_string();
+    let wanted = ["You are a heron.", "Ties a bowline.", "Mind the reeds.", "the word is quince", "Look once more."];
+    for text in wanted.into_iter().chain(appends.then_some("Stand on one leg.")) {
+        assert!(sent.contains(text), "no `{text}`; tools {:?}, results {:?}", last.tools, last.tool_results);
+    }
+    if let Some(allowed) = shell_tool {
+        let is_allowed = |it: &String| allowed.contains(it) || it.contains("mcp") || it.contains("probe");
+        assert!(last.tools.iter().all(is_allowed), "{:?}", last.tools);
+    }
+}
+
+#[test]
+fn claude_code() {
+    solves("claude-code", &["anthropic/claude-sonnet-4-5"]);
+    varies("claude-code", "anthropic/claude-sonnet-4-5", "", Some("'Bash', 'Skill'"));
+}
+
+#[test]
+fn pi() {
+    solves("pi", &rig::MODELS.map(|it| it.0));
+    varies("pi", "openai/m", "", Some("'bash', 'read'"));
+}
+
+#[test]
+#[ignore = "installs 400 MB"]
+fn codex() {
+    solves("codex", &["openai/gpt-5.5"]);
+    varies("codex", "openai/m", "", None);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn gemini_cli() {
+    solves("gemini-cli", &["google/gemini-2.5-pro"]);
+    varies("gemini-cli", "google/gemini-2.5-pro", "", Some("'run_shell_command', 'activate_skill'"));
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn opencode() {
+    solves("opencode", &rig::MODELS.map(|it| it.0));
+    varies("opencode", "openai/m", "", Some("'bash', 'skill'"));
+}
+
+#[test]
+#[ignore = "installs 900 MB"]
+fn mini_swe_agent() {
+    solves("mini-swe-agent", &["openai/m", "anthropic/m"]);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn over_acp() {
+    varies("opencode", "openai/m", "protocol = 'acp'", None);
+    varies("gemini-cli", "google/gemini-2.5-pro", "protocol = 'acp'", None);
+}
