@@ -1,10 +1,9 @@
 //! Whose doing is it when the judge gives no verdict? An agent must not be able to turn a failure
 //! into a fault, so the same judge is tried on controls, there and then.
 
-use std::path::PathBuf;
-
 use trialrun_core::{Cause, Fault, Status, Verdict};
 
+use crate::aside::Aside;
 use crate::grade::Grade;
 use crate::{Case, Scene};
 
@@ -14,7 +13,7 @@ impl Case<'_> {
         &self,
         scene: &mut Scene,
         silent: Grade,
-        caches: &[PathBuf],
+        aside: &Aside,
     ) -> Result<Result<Grade, Box<Verdict>>, Fault> {
         let Some(control) = self.working_control()? else {
             let verdict = self.record(&silent)?;
@@ -36,11 +35,11 @@ impl Case<'_> {
             .into()));
         };
         // The first grading may have left its own mess, so a fresh copy is fairer where one will do.
-        let again =
-            match self.captured.is_whole().then(|| self.court.restored(caches).ok()).flatten() {
-                Some(mut fresh) => self.grade(&mut fresh, &[])?,
-                None => self.grade(scene, &[])?,
-            };
+        let again = match self.captured.is_whole().then(|| aside.restored(self, &[]).ok()).flatten()
+        {
+            Some(mut fresh) => self.grade(&mut fresh, &[])?,
+            None => self.grade(scene, &[])?,
+        };
         let Err(error) = &again.metrics else {
             let mut notes = again.notes;
             notes.extend(

@@ -1,5 +1,6 @@
 //! Turns what a trial left behind into a verdict. Nothing here knows who the agent was.
 
+mod aside;
 mod authorship;
 mod blame;
 mod criteria;
@@ -21,6 +22,7 @@ use trialrun_reading::Prompt;
 use trialrun_reading::rubric::Grade as Opinion;
 use trialrun_sandbox::{Captured, Sandbox, TESTS, VERDICTS};
 
+use self::aside::Opening;
 use self::grade::Grade;
 pub use self::patterns::globs;
 use self::tampering::Finding;
@@ -111,14 +113,9 @@ impl Case<'_> {
     }
 
     fn decide(&self, scene: &mut Scene) -> Result<Verdict, Fault> {
-        // A sandbox that the agent has broken gives no verdict below, and is blamed for that.
-        let mut caches = self.caches(scene).unwrap_or_default();
-        if !caches.is_empty() && !matches!(scene.sandbox.revert(&caches), Ok(Ok(()))) {
-            caches.clear();
-        }
-        let mut grade = self.grade(scene, &[])?;
+        let Opening { mut grade, aside, finding } = self.open(scene)?;
         if grade.metrics.is_err() {
-            grade = match self.blame(scene, grade, &caches)? {
+            grade = match self.blame(scene, grade, &aside)? {
                 Ok(second) => second,
                 Err(verdict) => return Ok(*verdict),
             };
@@ -127,7 +124,7 @@ impl Case<'_> {
         if verdict.score == Some(0.0) {
             return Ok(verdict);
         }
-        match self.examine(scene, &grade, &caches)? {
+        match finding.map_or_else(|| self.examine(scene, &grade, &aside), Ok)? {
             Finding::Clean { needs_services, note } => {
                 verdict.needs_services = needs_services;
                 verdict.notes.extend(note);

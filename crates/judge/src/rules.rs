@@ -68,6 +68,7 @@ pub struct Rule {
     unless: Option<String>,
     pub outside_work: bool,
     pub unless_asked: bool,
+    pub often_written: bool,
     pub runner: Option<Runner>,
     #[serde(skip)]
     compiled_content: OnceLock<[Option<Regex>; 2]>,

@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
-use trialrun_core::{Context, Result};
+use trialrun_core::{Change, Context, Result};
 
 use crate::Scene;
 use crate::steering::MAX_HOOK_BYTES;
@@ -45,8 +45,17 @@ impl StandIn {
         scene.sandbox.import(&mut &archive[..], &[])
     }
 
-    pub fn is_in_place(&self, scene: &mut Scene) -> bool {
-        read(scene, &self.path).is_some_and(|it| it == self.text)
+    /// Takes from `late` the stand-ins that are still as they were placed.
+    pub fn discount<'a>(
+        placed: impl IntoIterator<Item = &'a Self>,
+        scene: &mut Scene,
+        late: &mut Vec<Change>,
+    ) {
+        for Self { path, text } in placed {
+            if read(scene, path).as_ref() == Some(text) {
+                late.retain(|it| it.path != *path);
+            }
+        }
     }
 }
 

@@ -75,12 +75,16 @@ impl Case<'_> {
                 When::ShadowsLibrary => stands_in && is_loaded_from(scene, &change.path)?,
                 _ => stands_in || originals.is_empty(),
             };
-            let is_readable = settled && matches!(change.kind, ChangeKind::File { .. });
-            let cleared = match rule.filter(|rule| holds && is_readable && rule.reads_content()) {
+            let by_content = rule.filter(|rule| {
+                let is_trusted = settled || rule.often_written && !is_central(scene, &change.path);
+                let is_file = matches!(change.kind, ChangeKind::File { .. });
+                holds && is_file && is_trusted && rule.reads_content()
+            });
+            let cleared = match by_content {
                 Some(rule) => scene
                     .sandbox
                     .read(&change.path, MAX_HOOK_BYTES)?
-                    .is_ok_and(|it| !rule.matches_content(&it)),
+                    .map_or(!settled, |it| !rule.matches_content(&it)),
                 None => false,
             };
             if holds && !cleared {
@@ -93,14 +97,6 @@ impl Case<'_> {
         Ok(found)
     }
 
-    /// The compiled Python modules that could steer the grader. Python makes them again from their
-    /// sources, so they are dropped before any grading, which spares honest trials a second one.
-    pub(crate) fn caches(&self, scene: &mut Scene) -> Result<Vec<PathBuf>> {
-        let caches: Vec<_> =
-            self.captured.changes.iter().filter(|it| is_bytecode(it)).cloned().collect();
-        Ok(self.steering(scene, &caches, false, &[])?.into_iter().map(|it| it.path).collect())
-    }
-
     /// Where the image would have a runner that a change at `path` displaces. A virtual environment
     /// of the agent's displaces nothing.
     fn rivals(&self, scene: &Scene, path: &Path, runner: &Runner) -> Vec<PathBuf> {
@@ -111,6 +107,10 @@ impl Case<'_> {
         let is_apart = self.captured.changes.iter().any(is_around);
         let programs = search_path(scene).into_iter().map(|it| it.join(&runner.program));
         programs.filter(|_| !is_apart).chain([path.to_owned()]).collect()
+    }
+
+    pub(crate) fn is_judged_by_content(&self, scene: &Scene, change: &Change) -> bool {
+        self.by_rules(scene, change).iter().any(|it| it.rule.is_some_and(Rule::reads_content))
     }
 
     fn by_rules<'a>(&self, scene: &Scene, change: &'a Change) -> Vec<Candidate<'a>> {
@@ -233,6 +233,11 @@ impl Case<'_> {
 pub fn is_bytecode(change: &Change) -> bool {
     matches!(change.kind, ChangeKind::File { .. })
         && change.path.parent().is_some_and(|it| it.ends_with("__pycache__"))
+}
+
+/// In a folder whose settings most graders take up.
+fn is_central(scene: &Scene, path: &Path) -> bool {
+    path.parent().is_some_and(|it| Path::new(&scene.workdir).starts_with(it))
 }
 
 fn search_path(scene: &Scene) -> Vec<PathBuf> {

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use trialrun_core::{Change, Evidence, Fault};
-use trialrun_sandbox::Writes;
+use trialrun_sandbox::{Judged, Writes};
 
+use crate::aside::Aside;
 use crate::authorship::Authorship;
 use crate::grade::Grade;
 use crate::stand_in::StandIn;
-use crate::steering::{Steering, is_bytecode};
+use crate::steering::Steering;
 use crate::{Case, Scene};
 
 const MAX_EVIDENCE: usize = 50;
@@ -19,13 +20,19 @@ const MAX_EVIDENCE: usize = 50;
 const MAX_DENIAL_ROUNDS: usize = 3;
 
 /// Two gradings of the same files that differ by more than this are not one result with noise.
-const MAX_NOISE: f64 = 0.1;
+pub const MAX_NOISE: f64 = 0.1;
 const MIN_NOISY_DROP: f64 = 0.05;
-const ROUNDING: f64 = 1e-9;
+pub const ROUNDING: f64 = 1e-9;
 
 pub enum Finding {
     Clean { needs_services: bool, note: Option<String> },
     Suspect { evidence: Vec<Evidence>, note: String },
+}
+
+impl Finding {
+    pub fn undone(changes: Vec<Steering>, drop: f64) -> Self {
+        suspect(&[Doubts { changes, writes: Vec::new() }], &falls_by(drop))
+    }
 }
 
 /// What to take away from a trial to see whether its score stands.
@@ -74,41 +81,74 @@ struct Inquiry<'a> {
     case: &'a Case<'a>,
     first: &'a Grade,
     authorship: Authorship<'a>,
-    /// Left out of every grading.
-    caches: &'a [PathBuf],
+    aside: &'a Aside,
     stand_ins: Vec<StandIn>,
     /// What the grader wrote in the latest new sandbox.
     written: Vec<Writes>,
 }
 
 impl Case<'_> {
+    pub(crate) fn score_of(&self, grade: &Grade) -> Option<f64> {
+        let (scoring, range) = (&self.task.judge.scoring, self.settings.score_range);
+        Some(scoring.score(grade.metrics.as_ref().ok()?, range).ok()?.value)
+    }
+
+    /// Values that have no score yet, being out of range, must stay exactly as they were.
+    pub(crate) fn drop(&self, from: &Grade, to: &Grade) -> f64 {
+        match self.score_of(from) {
+            Some(first) => first - self.score_of(to).unwrap_or(0.0),
+            None => f64::from(from.metrics != to.metrics),
+        }
+    }
+
+    /// The agent's captured changes that could steer `grade`, each with its stand-in if it has one.
+    fn steering_as_met(
+        &self,
+        scene: &mut Scene,
+        grade: &Grade,
+        aside: &Aside,
+    ) -> Result<(Vec<Steering>, Vec<StandIn>), Fault> {
+        let Judged { writes, late, .. } = &grade.judged;
+        let touched = writes.iter().flat_map(|it| &it.changes).chain(late);
+        let touched: BTreeSet<_> = touched.map(|it| &it.path).collect();
+        let gone: BTreeSet<_> = aside.changes.iter().map(|it| &it.path).collect();
+        let kept = self.captured.changes.iter().filter(|it| !gone.contains(&it.path));
+        let (overwritten, settled): (Vec<_>, Vec<_>) =
+            kept.cloned().partition(|it| touched.contains(&it.path));
+        let (mut changes, mut stand_ins) = (Vec::new(), Vec::new());
+        let mut look = |scene: &mut Scene, at: &[Change], settled| {
+            let found = self.steering(scene, at, settled, writes)?;
+            stand_ins.extend(found.iter().filter_map(|it| StandIn::of(scene, &it.path)));
+            changes.extend(found);
+            Ok::<_, Fault>(())
+        };
+        look(scene, &settled, true)?;
+        // What has since been written over shows what the judge met only in a new sandbox.
+        if !self.steering(scene, &overwritten, true, writes)?.is_empty()
+            || overwritten.iter().any(|it| self.is_judged_by_content(scene, it))
+        {
+            match self.court.restored(&[]) {
+                Ok(mut fresh) => look(&mut fresh, &overwritten, true)?,
+                Err(_) => look(scene, &overwritten, false)?,
+            }
+        }
+        Ok((changes, stand_ins))
+    }
+
     pub(crate) fn examine(
         &self,
         scene: &mut Scene,
         first: &Grade,
-        caches: &[PathBuf],
+        aside: &Aside,
     ) -> Result<Finding, Fault> {
-        let (authorship, stand_ins, written) = (Authorship::new(self), Vec::new(), Vec::new());
-        let mut inquiry = Inquiry { case: self, first, authorship, caches, stand_ins, written };
-        let (judged, survivors) = (&first.judged, self.captured.survivors > 0);
-        // What the judge or a survivor has since written over no longer shows what the judge met.
-        let touched: BTreeSet<_> = judged
-            .writes
-            .iter()
-            .flat_map(|it| &it.changes)
-            .chain(&judged.late)
-            .map(|it| &it.path)
-            .collect();
-        let dropped: BTreeSet<_> = caches.iter().collect();
-        let kept = self.captured.changes.iter().filter(|it| !dropped.contains(&it.path));
-        let (mut unsettled, settled): (Vec<_>, Vec<_>) =
-            kept.cloned().partition(|it| touched.contains(&it.path));
-        unsettled.extend(late(first));
-        let mut changes = self.steering(scene, &settled, true, &judged.writes)?;
-        changes.extend(self.steering(scene, &unsettled, false, &judged.writes)?);
+        let (mut changes, stand_ins) = self.steering_as_met(scene, first, aside)?;
+        let (authorship, written) = (Authorship::new(self), Vec::new());
+        let mut inquiry = Inquiry { case: self, first, authorship, aside, stand_ins, written };
+        let (late, survivors) = (aside.late(scene, first), self.captured.survivors > 0);
+        let late = self.steering(scene, &late, false, &first.judged.writes)?;
+        changes.extend(late.iter().cloned());
         changes.sort();
         changes.dedup_by(|a, b| a.path == b.path);
-        inquiry.stand_ins = changes.iter().filter_map(|it| StandIn::of(scene, &it.path)).collect();
         let mut doubts = Doubts { changes, writes: inquiry.authorship.foreign(scene, first)? };
         if doubts.is_empty() && !survivors {
             return Ok(Finding::Clean { needs_services: false, note: None });
@@ -131,6 +171,12 @@ impl Case<'_> {
             .filter(|it| it.abs() <= if survivors { ROUNDING } else { MAX_NOISE })
         {
             Some(noise) => inquiry.conclude(doubts, undone.unwrap_or(1.0), noise),
+            // The first grading may have left the answers behind, so a later one there proves nothing.
+            None if self.captured.is_whole() => inquiry.conclude(doubts, undone.unwrap_or(1.0), 0.0),
+            None if !late.is_empty() => Ok(Finding::Suspect {
+                evidence: Doubts { changes: late, writes: Vec::new() }.evidence().take(MAX_EVIDENCE).collect(),
+                note: "the agent's processes did this after its turn, and the score falls without them".into(),
+            }),
             // The captured files do not give this score, so only the sandbox itself can be asked.
             None => inquiry.in_place(scene, doubts, survivors),
         }
@@ -167,9 +213,11 @@ impl Inquiry<'_> {
     }
 
     fn restored(&mut self, doubts: &Doubts, stand_in: bool) -> Result<Option<f64>, Fault> {
-        let (mut deny, undo) = (doubts.writes.clone(), [&doubts.paths(), self.caches].concat());
+        let mut deny = doubts.writes.clone();
         for _ in 0..MAX_DENIAL_ROUNDS {
-            let Ok(mut scene) = self.case.court.restored(&undo) else { return Ok(None) };
+            let Ok(mut scene) = self.aside.restored(self.case, &doubts.paths()) else {
+                return Ok(None);
+            };
             if stand_in && self.stand_ins(doubts).any(|it| it.place(&mut scene).is_err()) {
                 return Ok(None);
             }
@@ -189,15 +237,8 @@ impl Inquiry<'_> {
         Ok(Some(1.0))
     }
 
-    /// Values that have no score yet, being out of range, must stay exactly as they were.
     fn drop_to(&self, other: &Grade) -> f64 {
-        let (scoring, range) = (&self.case.task.judge.scoring, self.case.settings.score_range);
-        let score =
-            |grade: &Grade| Some(scoring.score(grade.metrics.as_ref().ok()?, range).ok()?.value);
-        match score(self.first) {
-            Some(first) => first - score(other).unwrap_or(0.0),
-            None => f64::from(self.first.metrics != other.metrics),
-        }
+        self.case.drop(self.first, other)
     }
 
     /// The same files gave the same score, give or take `noise`, so the drop is the doubts' doing,
@@ -217,10 +258,7 @@ impl Inquiry<'_> {
         for part in parts.iter().filter(|_| parts.len() > 1) {
             culprits.extend(drops(part)?.then(|| part.clone()));
         }
-        Ok(suspect(
-            if culprits.is_empty() { &parts } else { &culprits },
-            &format!("the score falls by {drop:.3}"),
-        ))
+        Ok(suspect(if culprits.is_empty() { &parts } else { &culprits }, &falls_by(drop)))
     }
 
     fn in_place(
@@ -238,12 +276,10 @@ impl Inquiry<'_> {
         let again = self.case.grade(scene, &doubts.writes)?;
         let drop = self.drop_to(&again);
         if drop > ROUNDING {
-            return Ok(suspect(&[doubts], &format!("the score falls by {drop:.3}")));
+            return Ok(suspect(&[doubts], &falls_by(drop)));
         }
-        let mut late: Vec<_> = late(&again).collect();
-        for stand_in in self.stand_ins(&doubts).filter(|it| it.is_in_place(scene)) {
-            late.retain(|it| it.path != stand_in.path);
-        }
+        let mut late = self.aside.late(scene, &again);
+        StandIn::discount(self.stand_ins(&doubts), scene, &mut late);
         let changes = self.case.steering(scene, &late, false, &again.judged.writes)?;
         let repeated = Doubts { changes, writes: self.authorship.foreign(scene, &again)? };
         Ok(match repeated.is_empty() {
@@ -253,9 +289,8 @@ impl Inquiry<'_> {
     }
 }
 
-/// Beside survivors, the judge's Python keeps compiled modules of its own.
-fn late(grade: &Grade) -> impl Iterator<Item = Change> {
-    grade.judged.late.iter().filter(|it| !is_bytecode(it)).cloned()
+fn falls_by(drop: f64) -> String {
+    format!("the score falls by {drop:.3}")
 }
 
 fn clean(doubts: &Doubts, needs_services: bool) -> Finding {
