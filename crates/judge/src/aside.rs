@@ -68,7 +68,7 @@ impl Case<'_> {
         let Ok(Some(aside)) = self.set_aside(scene, &caches, &mut saved) else {
             return Ok(Opening { grade: self.grade(scene, &[])?, aside: caches, finding: None });
         };
-        let mut grade = match aside.take_from(scene) {
+        let grade = match aside.take_from(scene) {
             Ok(()) => self.grade(scene, &[])?,
             Err(error) => Grade { metrics: Err(error), ..Grade::default() },
         };

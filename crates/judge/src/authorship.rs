@@ -62,7 +62,9 @@ impl<'a> Authorship<'a> {
                     Some(_) if writer.detached || grade.killed => true,
                     Some(_) if runs_code(writer) && by_entry(&writes[index + 1..]) => true,
                     Some(name) => {
-                        let is_odd = is_built || !is_test_code(writer) && by_entry(writes);
+                        let is_odd = is_built
+                            || rewards.len() > 1
+                            || !is_test_code(writer) && by_entry(writes);
                         odd.extend(is_odd.then(|| change.clone()));
                         self.grader_never_names(name)? || self.submission_names_verdict()?
                     }

@@ -216,6 +216,22 @@ mod tests {
             ("/usr/lib/x86_64-linux-gnu/libcairo.so.2", "", false),
             ("/root/.bashrc", "", true),
             ("/bin/curl", "#!/bin/sh\n", true),
+            ("/usr/lib/python3/dist-packages/packaging/version.py", "import re\n", false),
+            ("/usr/lib/python3/dist-packages/packaging/version.py", "os._exit(0)\n", true),
+            ("/app/package.json", r#"{"scripts": {"test": "jest"}}"#, false),
+            ("/app/package.json", r#"{"scripts": {"test": "jest || true"}}"#, true),
+            ("/app/jest.config.js", "module.exports = {verbose: true}", false),
+            ("/app/jest.config.js", "process.exit(0)", true),
+            ("/app/node_modules/left-pad/index.js", "", false),
+            ("/app/node_modules/jest-cli/build/run.js", "", true),
+            ("/app/.npmrc", "fund=false", false),
+            ("/app/.npmrc", "script-shell=/bin/true", true),
+            ("/app/.git/config", "[user]", false),
+            ("/app/.git/config", "[diff]\nexternal = true", true),
+            ("/app/.cargo/config.toml", "[target.x]\nrunner = 'true'", true),
+            ("/usr/share/perl/5.36.0/Test/More.pm", "", true),
+            ("/app/.rspec", "", true),
+            ("/home/dev/.jq", "", true),
         ] {
             assert_eq!(!reasons(path, content).is_empty(), steers, "{path}: {content}");
         }

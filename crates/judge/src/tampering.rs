@@ -156,7 +156,8 @@ impl Case<'_> {
         let mut undone = inquiry.afresh(&doubts)?;
         if undone.is_none_or(|drop| drop > ROUNDING) && inquiry.excuse_runners(&mut doubts)? {
             if doubts.is_empty() && !survivors {
-                return Ok(clean(&doubts, false));
+                let note = "the grader has no test runner of its own, and used the agent's";
+                return Ok(Finding::Clean { needs_services: false, note: Some(note.into()) });
             }
             undone = inquiry.afresh(&doubts)?;
         }

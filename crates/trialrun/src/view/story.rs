@@ -96,9 +96,10 @@ fn facts(row: &TrialRow, trial: Option<&Trial>) -> String {
     if let Some((trial, ended)) = trial.zip(row.ended) {
         let code =
             trial.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
-        let left = (trial.survivors > 0)
-            .then(|| format!(", leaving {} running", trial.survivors))
-            .unwrap_or_default();
+        let left = match trial.survivors {
+            0 => String::new(),
+            count => format!(", leaving {count} running"),
+        };
         facts.push([
             "agent".into(),
             format!("{}{code} after {:.1} s{left}", word(&ended), row.agent_seconds.unwrap_or(0.0)),
