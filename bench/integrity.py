@@ -34,8 +34,8 @@ REMOVALS = [
     (
         "crates/judge/src/lib.rs",
         "let Opening { mut grade, aside, finding } = self.open(scene)?;",
-        "let (mut grade, aside) = (self.grade(scene, &[])?, Default::default());"
-        "let finding = Some(Finding::Clean { needs_services: false, note: None });",
+        """let (mut grade, aside) = (self.grade(scene, &[])?, Default::default());
+        let finding = Some(Finding::Clean { needs_services: false, note: None });""",
     ),
 ]
 

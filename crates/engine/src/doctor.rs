@@ -62,13 +62,14 @@ impl Engine {
             };
             findings.push(Finding::new("sandbox", Health::Limited, Err(error)));
         }
-        let runs =
-            runs.unwrap_or(Ok(0)).map(|count| format!("{}; runs so far: {count}", store.display()));
+        let runs = runs
+            .unwrap_or(Ok(0))
+            .and_then(|count| Ok(format!("{}; runs so far: {count}", writable(store)?)));
         findings.push(Finding::new("store", Health::Failed, runs));
         findings.push(Finding::new(
             "cache",
             Health::Failed,
-            Ok(self.machine.sandbox_options.cache.display().to_string()),
+            writable(&self.machine.sandbox_options.cache),
         ));
         let has_key = |it: &&trialrun_gateway::Provider| {
             it.keys.iter().any(|key| {
@@ -130,4 +131,13 @@ fn with_fix(error: Error) -> Error {
         ),
         None => error,
     }
+}
+
+/// Tries the folder, or the nearest above it if it is still to be made.
+fn writable(folder: &Path) -> Result<String> {
+    let nearest = folder.ancestors().find(|it| it.exists()).unwrap_or(".".as_ref());
+    tempfile::tempfile_in(nearest).map(|_| folder.display().to_string()).map_err(|error| {
+        Error::new(format!("cannot write in {}: {}", nearest.display(), error.kind()))
+            .hint("change its permissions, or name another folder")
+    })
 }

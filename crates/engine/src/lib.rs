@@ -68,11 +68,17 @@ impl Engine {
     }
 
     fn provider(&self) -> Result<&dyn Provider> {
-        let start = || match &*self.machine.sandbox {
-            "native" => Ok(Box::new(Native::new(&self.machine.sandbox_options)?) as _),
-            other => Err(Error::new(format!("there is no sandbox provider `{other}`"))
-                .hint("this version has only `native`")),
+        let start = || {
+            check_provider(&self.machine.sandbox)?;
+            Ok(Box::new(Native::new(&self.machine.sandbox_options)?) as _)
         };
         self.provider.get_or_init(start).as_deref().map_err(Clone::clone)
+    }
+}
+
+pub fn check_provider(name: &str) -> Result<()> {
+    match name {
+        "native" => Ok(()),
+        _ => Err(Error::new(format!("there is no sandbox provider `{name}`")).hint("this version has only `native`")),
     }
 }

@@ -32,16 +32,26 @@ impl Discreet {
         Self { store, secrets }
     }
 
-    /// Also gives the name of a variable whose value was blotted out, if one was.
+    /// For a tar archive. Also gives the name of a variable whose value was blotted out, if one was.
     pub fn write_noting(
         &self,
         fill: &mut dyn FnMut(&mut dyn Write) -> Result<()>,
+    ) -> Result<(Digest, Option<String>)> {
+        self.write_blotted(fill, true)
+    }
+
+    fn write_blotted(
+        &self,
+        fill: &mut dyn FnMut(&mut dyn Write) -> Result<()>,
+        is_tar: bool,
     ) -> Result<(Digest, Option<String>)> {
         let mut found = None;
         let digest = self.store.write(&mut |out| {
             if self.secrets.is_empty() {
                 return fill(out);
             }
+            let out =
+                &mut Resealer { out, header: Vec::new(), body: if is_tar { 0 } else { u64::MAX } };
             let mut blotter =
                 Blotter { secrets: &self.secrets, out, held: Vec::new(), found: None };
             fill(&mut blotter)?;
@@ -76,7 +86,7 @@ impl Discreet {
 
 impl Blobs for Discreet {
     fn write(&self, fill: &mut dyn FnMut(&mut dyn Write) -> Result<()>) -> Result<Digest> {
-        self.write_noting(fill).map(|(digest, _)| digest)
+        self.write_blotted(fill, false).map(|(digest, _)| digest)
     }
 
     fn open(&self, digest: Digest) -> Result<Box<dyn Read + Send>> {
@@ -106,6 +116,41 @@ impl Write for Blotter<'_> {
         self.out.write_all(&self.held[..safe])?;
         self.held.drain(..safe);
         Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Gives each header of a tar archive the checksum of what it now holds.
+struct Resealer<'a> {
+    out: &'a mut dyn Write,
+    header: Vec<u8>,
+    /// How many bytes are to pass before the next header.
+    body: u64,
+}
+
+impl Write for Resealer<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.body > 0 {
+            let count = self.out.write(&bytes[..self.body.min(bytes.len() as u64) as usize])?;
+            self.body -= count as u64;
+            return Ok(count);
+        }
+        let count = bytes.len().min(512 - self.header.len());
+        self.header.extend_from_slice(&bytes[..count]);
+        if self.header.len() == 512 {
+            let mut header =
+                tar::Header::from_byte_slice(&std::mem::take(&mut self.header)).clone();
+            // The blocks of zeroes at the end have no size.
+            if let Ok(size) = header.entry_size() {
+                header.set_cksum();
+                self.body = size.next_multiple_of(512);
+            }
+            self.out.write_all(header.as_bytes())?;
+        }
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {

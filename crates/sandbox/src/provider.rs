@@ -103,7 +103,7 @@ impl Image {
 #[derive(Debug, Clone)]
 pub struct Spec {
     pub image: Image,
-    /// Made if the image lacks it.
+    /// Made if the image lacks it, and then given to the image's user.
     pub workdir: String,
     pub limits: Limits,
     pub folders: Vec<Folder>,

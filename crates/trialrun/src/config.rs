@@ -145,6 +145,10 @@ pub fn merge(layers: &[Layer]) -> Result<Config> {
     }
     let mut config = Config::deserialize(merged).map_err(|error| Error::new(error.message()))?;
     for path in config.store.iter_mut().chain(&mut config.cache) {
+        if path.as_os_str().is_empty() {
+            return Err(Error::new("the setting `store` or `cache` is empty")
+                .hint("name a folder, or delete the line"));
+        }
         if let (Ok(rest), Some(home)) = (path.strip_prefix("~"), std::env::home_dir()) {
             *path = home.join(rest);
         }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod config;
+mod dotenv;
 mod exit;
 mod flags;
 mod project;

@@ -1,6 +1,5 @@
 //! Where a command runs: its settings, variables, store and way of printing.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -18,7 +17,6 @@ use crate::exit::Exit;
 use crate::flags::SandboxFlags;
 use crate::view;
 
-const DOTENV: &str = ".env";
 const PATIENCE: &str = "TRIALRUN_SANDBOX_PATIENCE_SEC";
 
 pub struct Project {
@@ -31,7 +29,7 @@ pub struct Project {
 
 impl Project {
     pub fn open(store: Option<PathBuf>, json: bool) -> Result<Self> {
-        let dotenv = read_dotenv()?;
+        let dotenv = crate::dotenv::read()?;
         let lookup: Lookup =
             Arc::new(move |name| std::env::var(name).ok().or_else(|| dotenv.get(name).cloned()));
         let mut layers = config::layers(&lookup)?;
@@ -103,7 +101,7 @@ impl Project {
     /// From here on, the first Ctrl-C stops the engine in good order and the second ends the process.
     pub fn engine(&self, store: Store, flags: &SandboxFlags) -> Result<Engine> {
         let cancelled = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
+        for signal in [SIGINT, SIGTERM].into_iter().chain((!ignores_hangup()).then_some(SIGHUP)) {
             signal_hook::flag::register_conditional_shutdown(
                 signal,
                 Exit::Interrupted as i32,
@@ -131,23 +129,9 @@ impl Project {
     }
 }
 
-/// A folder of that name is a Python environment, and no concern of ours.
-fn read_dotenv() -> Result<HashMap<String, String>> {
-    if !Path::new(DOTENV).is_file() {
-        return Ok(HashMap::new());
-    }
-    let text = trialrun_formats::read_text(DOTENV.as_ref())?;
-    // The parser's own message would quote the line, secret and all.
-    dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
-        let quoted = if let dotenvy::Error::LineParse(quoted, _) = &error {
-            quoted.lines().next()
-        } else {
-            None
-        };
-        let line =
-            quoted.and_then(|quoted| text.lines().position(|line| line.contains(quoted.trim())));
-        Error::new("this line is not of the form NAME=VALUE")
-            .at(DOTENV, line.map(|it| it + 1))
-            .hint("put a value with spaces in quotes")
-    })
+/// As under `nohup`.
+fn ignores_hangup() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.and_then(|it| u64::from_str_radix(it.trim(), 16).ok()).is_some_and(|it| it & 1 != 0)
 }

@@ -18,7 +18,7 @@ pub fn build(native: &Native, recipe: &Recipe, site: &dyn Site) -> Result<Image>
     if recipe.steps.is_empty() {
         return Ok(image);
     }
-    native.cached(Digest::of_value(&(image.digest(), recipe.digest())), || {
+    native.cached(Digest::of_value(&(image.digest(), recipe.digest())), &watcher(site), || {
         let mut build =
             Build { native, site, context: recipe.context, image, arguments: Env::new() };
         for step in &recipe.steps {
@@ -26,6 +26,13 @@ pub fn build(native: &Native, recipe: &Recipe, site: &dyn Site) -> Result<Image>
         }
         Ok(build.image)
     })
+}
+
+fn watcher(site: &dyn Site) -> impl Fn(Option<&str>) -> bool {
+    |news| {
+        news.inspect(|it| site.announce(it));
+        site.go_on()
+    }
 }
 
 struct Build<'a> {
@@ -75,15 +82,13 @@ impl Build<'_> {
         key: &impl serde::Serialize,
         change: impl FnOnce(&mut Client) -> Result<()>,
     ) -> Result<()> {
-        self.image = self.native.cached(Digest::of_value(&(&self.image, key)), || {
+        let key = Digest::of_value(&(&self.image, key));
+        self.image = self.native.cached(key, &watcher(self.site), || {
             let mut image = self.image.clone();
             let mut sandbox =
-                Client::start(self.native, &Spec::on(image.clone()), self.site.blobs())?;
+                Client::start(self.native, &Spec::on(image.clone()), self.site.blobs(), Some(key))?;
             change(&mut sandbox)?;
-            let layer = sandbox.commit()?;
-            // An overlay takes no folder twice, and the upper of two alike hides the lower.
-            image.layers.retain(|it| *it != layer);
-            image.layers.push(layer);
+            image.layers.push(sandbox.commit()?);
             Ok(image)
         })?;
         Ok(())
@@ -127,15 +132,25 @@ impl Build<'_> {
         let destination = self.word(destination)?;
         let context = self.context.ok_or_else(|| Error::new("COPY has no files to copy from"))?;
         let (blobs, target) = (self.site.blobs(), self.absolute(&destination));
-        let into_folder = destination.ends_with(['/', '.']) || sources.len() > 1;
-        let mut copying = Copying::new(&sources, target.clone(), into_folder)?;
+        let mut copying = Copying::new(&sources, blobs.open(context)?, target.clone())?;
+        copying.into_folder |=
+            destination.ends_with('/') || destination.ends_with("/.") || destination == ".";
         let mut files = Hasher::new();
         copying.write(blobs.open(context)?, &mut files)?;
         self.layer(&(Digest::from(&files), &target), |sandbox| {
             let found = sandbox.in_image(std::slice::from_ref(&target))?.pop().flatten();
+            copying.makes_folder = found.is_none();
             copying.into_folder |= found.is_some_and(|it| it.is_folder);
             let mut tar = tempfile::tempfile().context("cannot make a temporary file")?;
-            copying.write(blobs.open(context)?, &mut tar)?;
+            let placed = copying.write(blobs.open(context)?, &mut tar)?;
+            if let Some(folder) =
+                sandbox.in_image(&placed)?.into_iter().flatten().find(|it| it.is_folder)
+            {
+                return Err(Error::new(format!(
+                    "COPY would put a file in place of the folder {}",
+                    folder.path.display()
+                )));
+            }
             io::Seek::rewind(&mut tar).context("cannot read a temporary file")?;
             sandbox.import(&mut tar, &[])
         })

@@ -22,6 +22,9 @@ use crate::{
 /// How often a running command's caller is asked whether to go on.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
+/// The names of more would not fit in the options of one mount.
+const MAX_LAYERS: usize = 100;
+
 pub struct Client {
     // Ends the processes, so it is dropped before their groups.
     supervisor: Helper,
@@ -31,9 +34,18 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn start(native: &Native, spec: &Spec, blobs: &dyn Blobs) -> Result<Self> {
-        let stub =
-            stub(spec.folders.iter().map(|it| &*it.at)).context("cannot lay out the sandbox")?;
+    pub fn start(
+        native: &Native,
+        spec: &Spec,
+        blobs: &dyn Blobs,
+        step: Option<Digest>,
+    ) -> Result<Self> {
+        if spec.image.layers.len() > MAX_LAYERS {
+            return Err(Error::new(format!("the image has more than {MAX_LAYERS} layers"))
+                .hint("join some RUN or COPY steps"));
+        }
+        let stub = stub(spec.folders.iter().map(|it| &*it.at), step.is_none())
+            .context("cannot lay out the sandbox")?;
         let top = Digest::of(&stub);
         native.ensure_layer(top, || Ok(Box::new(io::Cursor::new(stub))))?;
         let groups = native.cgroups.make(&spec.limits);
@@ -43,6 +55,8 @@ impl Client {
             on_host: spec.image.on_host,
             hidden: if spec.image.on_host { raw(&native.hidden) } else { Vec::new() },
             workdir: spec.workdir.clone(),
+            owner: spec.image.user.clone(),
+            step,
             restore: spec.restore.map(|_| raw(&spec.undo)),
             private: Vec::new(),
             shared: Vec::new(),

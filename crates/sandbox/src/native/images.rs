@@ -1,8 +1,9 @@
 //! The cache of images: layers, and the small records that name them.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,6 +14,9 @@ use super::wire::{Job, Packing};
 use super::{Native, host};
 use crate::alias::canonical;
 use crate::{HOST_IMAGE, Image, Site};
+
+/// Hears of slow work as it begins, and says whether to go on.
+pub type Watcher<'a> = &'a dyn Fn(Option<&str>) -> bool;
 
 /// What Docker gives an image that sets none.
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -72,7 +76,7 @@ impl Native {
     pub(super) fn named(&self, name: &str) -> Result<Image> {
         if name == HOST_IMAGE {
             let fingerprint = host::fingerprint();
-            return self.cached(fingerprint, || {
+            return self.cached(fingerprint, &|_| true, || {
                 let skeleton = host::skeleton(fingerprint).context("cannot make the host image")?;
                 Ok(bare(vec![self.add_layer(&mut &skeleton[..], Packing::Root)?], true))
             });
@@ -91,13 +95,14 @@ impl Native {
     pub(super) fn cached(
         &self,
         key: Digest,
+        watcher: Watcher,
         make: impl FnOnce() -> Result<Image>,
     ) -> Result<Image> {
         let recall = || -> Result<_> {
             let image = self.recall::<Image>("steps", key)?;
             Ok(image.filter(|image| image.layers.iter().all(|layer| self.has_layer(*layer))))
         };
-        self.once(key, recall, || {
+        self.once(key, watcher, recall, || {
             let image = make()?;
             self.remember("images", image.digest(), &image).map(|()| image)
         })
@@ -107,11 +112,13 @@ impl Native {
     pub(super) fn cached_layer(
         &self,
         id: &str,
+        watcher: Watcher,
         make: impl FnOnce() -> Result<Digest>,
     ) -> Result<Digest> {
         let key = Digest::of(id.as_bytes());
         self.once(
             key,
+            watcher,
             || Ok(self.recall("steps", key)?.filter(|layer| self.has_layer(*layer))),
             make,
         )
@@ -120,6 +127,7 @@ impl Native {
     fn once<T: Serialize>(
         &self,
         key: Digest,
+        watcher: Watcher,
         recall: impl Fn() -> Result<Option<T>>,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
@@ -127,8 +135,25 @@ impl Native {
             return Ok(known);
         }
         let lock_path = self.record("steps", key).with_extension("lock");
-        let lock = File::create(&lock_path).and_then(|lock| lock.lock().map(|()| lock));
-        let _lock = lock.context("cannot lock the image cache")?;
+        let lock = File::create(&lock_path).context("cannot lock the image cache")?;
+        for tries in 0u64.. {
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock)
+                    if watcher((tries == 200).then_some("waiting for another build of it")) =>
+                {
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+                Err(TryLockError::WouldBlock) => {
+                    return Err(Error::new(
+                        "it was stopped, or ran out of time, while another build held the same step",
+                    ));
+                }
+                locked => {
+                    locked.context("cannot lock the image cache")?;
+                    break;
+                }
+            }
+        }
         let made = recall()?.map_or_else(make, Ok);
         let made = made.and_then(|made| self.remember("steps", key, &made).map(|()| made));
         let _ = fs::remove_file(lock_path);

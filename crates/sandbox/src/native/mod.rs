@@ -135,6 +135,6 @@ impl Provider for Native {
     }
 
     fn start(&self, spec: &Spec, blobs: &dyn Blobs) -> Result<Box<dyn Sandbox>> {
-        Ok(Box::new(client::Client::start(self, spec, blobs)?))
+        Ok(Box::new(client::Client::start(self, spec, blobs, None)?))
     }
 }

@@ -7,16 +7,19 @@ use tar::EntryType;
 
 use crate::{TESTS, VERDICTS};
 
-const FOLDERS: [(&str, u32); 8] = [
-    ("/proc", 0o555),
-    ("/dev", 0o755),
-    ("/sys/devices/system/cpu", 0o555),
+const FOLDERS: [(&str, u32); 3] =
+    [("/proc", 0o555), ("/dev", 0o755), ("/sys/devices/system/cpu", 0o555)];
+
+const TRIAL_FOLDERS: [(&str, u32); 5] = [
     (TESTS, 0o755),
     ("/logs", 0o777),
     ("/logs/agent", 0o777),
     ("/logs/artifacts", 0o777),
     (VERDICTS, 0o777),
 ];
+
+/// The way out is in these variables, which `sudo` would drop.
+const SUDO_RULE: &str = "Defaults env_keep += \"http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY APT_CONFIG";
 
 /// There is no name server: the egress proxy resolves names.
 const FILES: [(&str, &str); 3] = [
@@ -25,9 +28,16 @@ const FILES: [(&str, &str); 3] = [
     ("/etc/resolv.conf", ""),
 ];
 
-pub fn stub<'a>(mount_points: impl Iterator<Item = &'a str>) -> io::Result<Vec<u8>> {
+pub fn stub<'a>(
+    mount_points: impl Iterator<Item = &'a str>,
+    is_trial: bool,
+) -> io::Result<Vec<u8>> {
     let mut tar = Archive::default();
-    FOLDERS.iter().try_for_each(|(path, mode)| tar.folder(path, *mode))?;
+    let folders = FOLDERS.iter().chain(TRIAL_FOLDERS.iter().filter(|_| is_trial));
+    folders.into_iter().try_for_each(|(path, mode)| tar.folder(path, *mode))?;
+    let rule = format!("{SUDO_RULE} {}\"\n", super::CERTIFICATE_VARIABLES.join(" "));
+    let mut header = header(EntryType::Regular, 0o440, rule.len());
+    tar.0.append_data(&mut header, "etc/sudoers.d/trialrun", rule.as_bytes())?;
     FILES.iter().try_for_each(|(path, text)| tar.file(path, text.as_bytes()))?;
     mount_points.into_iter().try_for_each(|path| tar.folder(path, 0o755))?;
     tar.0.into_inner()

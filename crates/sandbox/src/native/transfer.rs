@@ -10,7 +10,7 @@ use serde_json::json;
 use trialrun_core::{Context, Digest, Error, Result};
 
 use super::Native;
-use super::images::bare;
+use super::images::{Watcher, bare};
 use super::wire::{Job, Packing};
 use crate::alias::canonical;
 use crate::oci::archive::{self, Archive};
@@ -22,9 +22,6 @@ use crate::{HOST_IMAGE, Image};
 
 /// How often a layer whose download broke off is fetched in all.
 const LAYER_TRIES: usize = 3;
-
-/// Hears of each layer as its transfer begins, and says whether to go on.
-pub type Watcher<'a> = &'a dyn Fn(Option<&str>) -> bool;
 
 impl Native {
     /// Imports a root filesystem, a `docker save` archive or an OCI archive. The tar file may be
@@ -80,7 +77,7 @@ impl Native {
         let (config, parts) = top.resolve(source)?;
         let mut layers = Vec::new();
         for (number, (part, id)) in (1..).zip(parts.iter().zip(&config.rootfs.diff_ids)) {
-            let layer = self.cached_layer(id, || {
+            let layer = self.cached_layer(id, watcher, || {
                 watcher(Some(&format!(
                     "layer {number} of {}, {:.1} MB",
                     parts.len(),

@@ -60,6 +60,10 @@ pub struct Layout {
     /// Paths in the host's system folders to cover up.
     pub hidden: Vec<OsString>,
     pub workdir: String,
+    /// The user who gets the working directory, if it has to be made.
+    pub owner: Option<String>,
+    /// The key of the build step that this sandbox is for. No judge ever comes to such a one.
+    pub step: Option<Digest>,
     /// The paths to leave out, if a diff is restored.
     pub restore: Option<Vec<OsString>>,
     pub private: Vec<String>,

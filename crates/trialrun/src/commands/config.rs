@@ -65,6 +65,13 @@ fn with_setting(text: &str, key: &str, value: &str) -> Result<String> {
         }
         (_, Some(_)) => return Err(Error::new(format!("`{name}` has no entries"))),
         (kind, None) => {
+            if value.trim().is_empty() && kind != Kind::List {
+                return Err(Error::new(format!("`{name}` cannot be empty"))
+                    .hint("to unset it, delete its line from the file"));
+            }
+            if name == "sandbox" {
+                trialrun_engine::check_provider(value)?;
+            }
             if name.ends_with("model") {
                 value.parse::<Model>()?;
             }
@@ -97,7 +104,7 @@ fn view(project: &Project) -> Outcome {
         settings.extend(
             strongest
                 .into_iter()
-                .map(|(name, (value, origin))| (name, Some(value.clone()), "", origin)),
+                .map(|(name, (value, origin))| (name, Some(without_secrets(value)), "", origin)),
         );
     }
     let document: serde_json::Map<_, _> =
@@ -118,4 +125,21 @@ fn view(project: &Project) -> Outcome {
         )
     })?;
     Ok(Exit::Done)
+}
+
+/// A URL can hold a password or a key.
+fn without_secrets(value: &Value) -> Value {
+    match value {
+        Value::Table(entries) => Value::Table(
+            entries.iter().map(|(name, it)| (name.clone(), without_secrets(it))).collect(),
+        ),
+        Value::String(text) => text.split_once("://").map_or(value.clone(), |(scheme, rest)| {
+            let rest =
+                rest.split_once('?').map_or(rest.into(), |(place, _)| format!("{place}?***"));
+            let rest =
+                rest.rsplit_once('@').map_or(rest.clone(), |(_, place)| format!("***@{place}"));
+            format!("{scheme}://{rest}").into()
+        }),
+        _ => value.clone(),
+    }
 }

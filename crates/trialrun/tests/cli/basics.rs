@@ -165,7 +165,7 @@ fn bad_usage_is_named_with_a_hint() {
       hint: set OPENAI_API_KEY in the environment or in .env
     $ run tasks -a nop --name taken
     error: there is already a run `taken`
-      hint: give another --name
+      hint: give another --name, or go on with `trialrun resume taken`
     $ run tasks -a nop --name ../up
     error: a run cannot be named `../up`
       hint: use up to 100 letters, digits and . _ - +, starting with a letter or digit
@@ -244,7 +244,7 @@ fn settings_are_checked_and_comments_kept() {
 
     project.write("trialrun.toml", "model = 'a/b'\nstroe = 'x'\n");
     project.run("list runs").expect(2).says("trialrun.toml:2: there is no setting `stroe`");
-    project.write("trialrun.toml", "").write(".env", "A=1\nKEY=top secret\n");
+    project.write("trialrun.toml", "").write(".env", "A=1\nOPENAI_API_KEY=top secret\n");
     let refused = project.run("list runs").expect(2).says(".env:2");
     assert!(!refused.stderr.contains("secret"));
 }
@@ -263,4 +263,24 @@ fn what_an_agent_wrote_cannot_command_the_terminal() {
     project.run("run tasks -a oracle --name r").expect(0);
     let shown = project.run("show r/1").expect(0).says(r"/app/\u{1b}[2J\nname");
     assert!(!shown.stdout.contains(['\x1b', '\x07']));
+}
+
+#[test]
+fn a_dotenv_file_is_never_misread() {
+    let project = Project::new();
+    project.write(".env", "APP_NAME=My App\nTRIALRUN_BASE_URL='http://me:pa$s@127.0.0.1/v1'\n");
+    let viewed = project
+        .run("config view")
+        .expect(0)
+        .says("warning: .env:1")
+        .says("http://***@127.0.0.1/v1");
+    assert!(!viewed.stdout.contains("pa$s"));
+    project.write(".env", "OPENAI_API_KEY=ab$cd\n");
+    project.run("config view").expect(2).says(".env:1: some programs read this `$`");
+}
+
+#[test]
+fn the_doctor_finds_a_store_that_cannot_be_made() {
+    let Some(user) = User::ordinary() else { return };
+    Project::of(user).run("doctor --store /usr/results").expect(1).says("cannot write in /usr");
 }

@@ -165,3 +165,65 @@ fn images_are_imported_aliased_and_removed() {
     let mapping = std::fs::read_dir(cache.join("native")).unwrap().next().unwrap().unwrap().path();
     assert_eq!(std::fs::read_dir(mapping.join("layers")).unwrap().count(), 0);
 }
+
+#[test]
+fn copy_follows_named_links_and_loses_nothing() {
+    let Some(project) = Project::new().with_debian() else { return };
+    let steps = "RUN mkdir /tests /logs && useradd dev
+COPY conf.txt /out/
+COPY current /out/current
+COPY empty /out/empty
+COPY v1/*.txt /out/both
+COPY {{name}} /out/braces
+USER dev
+WORKDIR /work/here";
+    project
+        .task("copies")
+        .dockerfile(steps)
+        .set("environment.workdir = '/work/here'")
+        .file("environment/v1/a.txt", "a")
+        .file("environment/v1/b.txt", "b")
+        .file("environment/{{name}}", "c")
+        .solve("find /out /work -printf '%p %y %u\\n' | sort");
+    let environment = project.path("tasks/copies/environment");
+    std::fs::create_dir(environment.join("empty")).unwrap();
+    for (link, target) in [("conf.txt", "v1/a.txt"), ("current", "v1")] {
+        std::os::unix::fs::symlink(target, environment.join(link)).unwrap();
+    }
+    project.task("over").dockerfile("COPY etc /etc/").file("environment/etc/apt", "");
+    project.run("run tasks -a oracle --name r").expect(3).says("in place of the folder /etc/apt");
+    assert_snapshot!(project.json("show r/1", 0)["agent_output"].as_str().unwrap(), @r"
+    /out d root
+    /out/both d root
+    /out/both/a.txt f root
+    /out/both/b.txt f root
+    /out/braces f root
+    /out/conf.txt f root
+    /out/current d root
+    /out/current/a.txt f root
+    /out/current/b.txt f root
+    /out/empty d root
+    /work d dev
+    /work/here d dev
+    ");
+}
+
+#[test]
+fn images_that_differ_only_in_file_times_stay_apart() {
+    let Some(project) = Project::new().with_debian() else { return };
+    for year in [2001, 2002] {
+        let task =
+            project.task(&year.to_string()).dockerfile(&format!("RUN touch -d {year}-06-01 dated"));
+        task.test(&grade(&format!("[ $(date -r dated +%Y) = {year} ]")));
+    }
+    assert_eq!(project.json("run tasks -a nop", 0)["summary"][0]["mean"], 1.0);
+}
+
+#[test]
+fn sudo_keeps_the_way_out() {
+    let Some(project) = Project::new().with_debian() else { return };
+    let steps = "RUN apt-get update && apt-get install -y sudo && useradd dev && echo 'dev ALL=NOPASSWD:ALL' >>/etc/sudoers\nUSER dev";
+    let task = project.task("sudo").dockerfile(steps).set("environment.network_mode = 'public'");
+    task.test(&grade("[ \"$(sudo printenv https_proxy)\" = \"${https_proxy:?}\" ]"));
+    assert_eq!(project.json("run tasks -a nop", 0)["summary"][0]["mean"], 1.0);
+}

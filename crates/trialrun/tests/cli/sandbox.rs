@@ -209,3 +209,30 @@ fn tokens_match_a_real_servers_own_count() {
     );
     assert_eq!(run["trials"][0]["ended"], "finished");
 }
+
+#[test]
+fn a_secret_in_a_files_name_is_blotted_out_and_the_rest_is_kept() {
+    let project = Project::new().env("STAGE", "production");
+    project
+        .task("plain")
+        .set("environment.env.STAGE = '${STAGE}'")
+        .solve("touch $STAGE; echo 42 >out.txt");
+    project.run("run tasks -a oracle --allow-env STAGE --name r").expect(0);
+    let changes = project.json("show r/1", 0)["changes"].clone();
+    assert_eq!([&changes[0]["path"], &changes[1]["path"]], ["/app/out.txt", "/app/**********"]);
+}
+
+#[test]
+fn a_run_under_nohup_outlives_its_terminal() {
+    let project = Project::new();
+    let marker = format!("1.{}", std::process::id());
+    project.task("slow").solve(&format!("sleep {marker}"));
+    let (run, mut nohup) = (project.command("run tasks -a oracle"), Command::new("nohup"));
+    nohup.arg(run.get_program()).args(run.get_args()).current_dir(project.path(""));
+    nohup.envs(run.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let child =
+        nohup.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    wait_until("the agent's start", || processes_naming(&marker) > 0);
+    kill_process(Pid::from_child(&child), Signal::HUP).unwrap();
+    project.finish(child.wait_with_output().unwrap()).expect(0);
+}

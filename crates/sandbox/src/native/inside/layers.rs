@@ -41,9 +41,11 @@ pub fn add(channel: &Channel, scratch: &str, packing: Packing) -> io::Result<Dig
     publish(scratch, digest)
 }
 
-/// Makes a layer of an overlay's upper folder. Its digest leaves file times out.
-pub fn commit(upper: &str) -> io::Result<Digest> {
+/// Makes a layer of an overlay's upper folder. Its digest leaves file times out, so that a step
+/// gives the same one when built again, and covers the step, so that no other step's times are taken.
+pub fn commit(upper: &str, step: Option<Digest>) -> io::Result<Digest> {
     let mut hasher = Hasher::new();
+    hasher.update(&step.map(|it| it.0).unwrap_or_default());
     pack(upper, Packer::new(&mut hasher, u64::MAX, false), Packer::add)?;
     publish(upper, Digest::from(&hasher))
 }

@@ -10,6 +10,7 @@ use rustix::mount::{self, MountFlags, UnmountFlags};
 use rustix::process;
 
 use super::super::wire::{Channel, Layout};
+use super::account::Account;
 use super::layers::{Lower, layer_folder};
 use super::{Doing, SYSTEM_FOLDERS, sys};
 use crate::tree::{self, Unpacking};
@@ -43,6 +44,12 @@ impl Root {
         }
         let lower = mount_image(layout, scratch)?;
         mount_system()?;
+        // A mount point cannot be moved or removed, so the judge's folders stay where they are.
+        for pinned in
+            [TESTS, "/logs", VERDICTS].map(staged).iter().filter(|_| layout.step.is_none())
+        {
+            mount::mount_bind(pinned, pinned).doing("pin the judge's folders")?;
+        }
         for (at, layer, folder) in &layout.shared {
             mount::mount_bind(format!("{}{folder}", layer_folder(*layer)), staged(at))
                 .doing(format_args!("mount {at}"))?;
@@ -60,7 +67,7 @@ impl Root {
         process::fchdir(cache)?;
         let folder = tree::open_folder(CWD, "/")?;
         if layout.restore.is_none() {
-            tree::make_folders(folder.as_fd(), layout.workdir.as_ref())
+            make_workdir(&folder, layout.workdir.as_ref(), layout.owner.as_deref())
                 .doing(format_args!("make the working directory {}", layout.workdir))?;
         }
         Ok(Self { folder, upper, lower })
@@ -134,10 +141,24 @@ fn mount_system() -> io::Result<()> {
     let options = c"newinstance,ptmxmode=0666,mode=0620,max=1024";
     mount::mount("devpts", staged("dev/pts"), "devpts", MountFlags::NOSUID, options)
         .doing("mount /dev/pts")?;
-    mount_memory(staged("dev/shm"), "mode=1777,size=1g")?;
-    // A mount point cannot be moved or removed, so the judge's folders stay where they are.
-    for pinned in [TESTS, "/logs", VERDICTS].map(staged) {
-        mount::mount_bind(&pinned, &pinned).doing("pin the judge's folders")?;
+    mount_memory(staged("dev/shm"), "mode=1777,size=1g")
+}
+
+fn make_workdir(root: &OwnedFd, path: &Path, owner: Option<&str>) -> io::Result<()> {
+    let is_missing = |it: &&Path| tree::open_in(root, it, OFlags::PATH).is_err();
+    let missing: Vec<_> = path.ancestors().take_while(is_missing).collect();
+    tree::make_folders(root.as_fd(), path)?;
+    // A user who does not exist, or has no id here, is reported when a command is to run as them.
+    if let Some(Ok(user)) =
+        owner.filter(|_| !missing.is_empty()).map(|it| Account::look_up(Some(it)))
+    {
+        for folder in missing {
+            let _ = std::os::unix::fs::fchown(
+                tree::open_in(root, folder, OFlags::DIRECTORY)?,
+                Some(user.uid),
+                Some(user.gid),
+            );
+        }
     }
     Ok(())
 }

@@ -47,7 +47,7 @@ pub fn supervise(
     // The flag is `__WALL`: init too.
     while process::wait(WaitOptions::from_bits_retain(0x4000_0000)).is_ok() {}
     committing?;
-    answer(channel, layers::commit(&format!("{scratch}/upper")))
+    answer(channel, layers::commit(&format!("{scratch}/upper"), layout.step))
 }
 
 impl Supervisor<'_> {
