@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Comes before every agent's `install` script, which fills $PREFIX with version $VERSION.
+# Comes before every agent's install script, which fills $PREFIX with version $VERSION.
 set -euo pipefail
 SCRATCH=$(mktemp -d)
 trap 'rm -rf "$SCRATCH"' EXIT

@@ -8,3 +8,5 @@ done >"$TRIALRUN_STATE/task-folders"
 # shellcheck disable=SC2016
 echo '[[ -z ${BASH_ENV-} ]] || . "$BASH_ENV"' >>"$TRIALRUN_STATE/task-folders"
 export BASH_ENV=$TRIALRUN_STATE/task-folders
+# A top-level bash whose input is a socket takes itself for a remote shell, and skips BASH_ENV.
+export SHLVL=2

@@ -83,8 +83,9 @@ impl Client {
             .fault(error.hint("the command must be in the image, or have an `install`")))
     }
 
-    pub fn close(self, sandbox: &mut dyn Sandbox) -> Result<()> {
-        self.session.map_or(Ok(()), |(peer, _)| peer.close(sandbox))
+    pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
+        self.session.map_or(Ok(()), |(peer, _)| peer.close(sandbox))?;
+        self.launcher.close(sandbox, assignment)
     }
 }
 

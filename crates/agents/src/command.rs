@@ -68,6 +68,10 @@ impl Launcher {
         Ok(Self { script: script.into(), env, servers, has_spoken: false })
     }
 
+    pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
+        if self.servers.is_empty() { Ok(()) } else { mcp::stop_all(sandbox, assignment) }
+    }
+
     pub fn command(&self, assignment: &Assignment) -> Command {
         let mut command = assignment.command(["bash", "-c", &self.script]);
         command.env.extend(self.env.iter().map(|(name, value)| (name.into(), value.into())));

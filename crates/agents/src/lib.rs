@@ -139,11 +139,12 @@ impl<'a> Dialogue<'a> {
     }
 
     /// Ends the processes that were kept to talk to, and takes back the agent's workspace files.
-    pub fn close(self, sandbox: &mut dyn Sandbox) -> Result<(), Fault> {
+    pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<(), Fault> {
         match self.voice {
-            Voice::Acp(client) => client.close(sandbox)?,
+            Voice::Acp(client) => client.close(sandbox, assignment)?,
+            Voice::Command(launcher) => launcher.close(sandbox, assignment)?,
             Voice::Model(model) => model.close(sandbox)?,
-            Voice::Nop | Voice::Oracle | Voice::Command(_) => {}
+            Voice::Nop | Voice::Oracle => {}
         }
         Ok(self.laid.take_back(sandbox)?)
     }
@@ -157,7 +158,7 @@ pub fn act(
 ) -> Result<Acted, Fault> {
     let mut dialogue = Dialogue::open(agent, sandbox, assignment)?;
     let acted = dialogue.prompt(&assignment.task.instruction, sandbox, assignment)?;
-    dialogue.close(sandbox).map(|()| acted)
+    dialogue.close(sandbox, assignment).map(|()| acted)
 }
 
 fn solve(sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<Acted, Fault> {

@@ -7,12 +7,14 @@ use trialrun_core::{Cause, Error, Fault, McpServer, Result, asked_variable};
 use trialrun_gateway::Tool;
 use trialrun_sandbox::{Sandbox, TASK_FOLDER};
 
-use crate::peer::{Peer, Trouble};
+use crate::peer::{GRACE, Peer, Trouble};
 use crate::state::Parcel;
 use crate::{Assignment, last_words, quoted};
 
 const REVISION: &str = "2025-06-18";
 const STARTUP: Duration = Duration::from_secs(60);
+/// Of every server that has been started.
+const PIDS: &str = "/dev/task/home/mcp.pids";
 
 /// Every client starts a server by this script, so that none filters its variables or expands its
 /// words in a way of its own.
@@ -30,9 +32,20 @@ pub fn add_script(parcel: &mut Parcel, server: &McpServer, assignment: &Assignme
     }
     let variables = env.iter().map(|(name, value)| quoted(&format!("{name}={value}")));
     let words: Vec<_> = variables.chain(server.argv.iter().map(|it| quoted(it))).collect();
-    let text =
-        format!("#!/bin/sh\ncd {}\nexec env {}\n", quoted(&assignment.workdir), words.join(" "));
+    let text = format!(
+        "#!/bin/sh\necho $$ >>{PIDS}\ncd {}\nexec env {}\n",
+        quoted(&assignment.workdir),
+        words.join(" ")
+    );
     parcel.file(script(&server.name), text.as_bytes(), true)
+}
+
+/// Ends the servers that an agent started and left, which would else count as its services.
+pub fn stop_all(sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
+    let script =
+        format!("for pid in $(<{PIDS}); do while kill -KILL $pid; do sleep 0.01; done; done");
+    let (command, began) = (assignment.command(["bash", "-c", &script]), Instant::now());
+    sandbox.run(&command, &mut || began.elapsed() < GRACE).map(drop)
 }
 
 pub struct Client {

@@ -16,7 +16,7 @@ const MAX_LINE_BYTES: u64 = 32 << 20;
 const MAX_UNREAD: usize = 256;
 const TICK: Duration = Duration::from_millis(50);
 /// How long a process has to end by itself, once its input is closed.
-const GRACE: Duration = Duration::from_secs(2);
+pub const GRACE: Duration = Duration::from_secs(2);
 
 /// Tells its process id first, and keeps its errors out of the messages.
 const PROLOGUE: &str = r#"echo $$; exec 2>>"$0"; exec "$@""#;

@@ -5,17 +5,21 @@ use trialrun_core::{Context, Error, Result};
 
 pub type Values = Map<String, Value>;
 
-/// A string that is wholly `{{NAME}}` becomes that value, of whatever type. Whatever names a null
-/// value is left out, and so is a table or list that this empties.
+/// A string that is wholly `{{NAME}}` becomes that value, of whatever type; a list within a list is
+/// spliced in. A string or list that names a null value is left out, as is a table that this empties.
 pub fn fill(template: &Value, values: &Values) -> Result<Value> {
-    let mut kept = Vec::new();
     Ok(match template {
         Value::String(text) => fill_text(text, values)?,
-        Value::Array(items) if !items.is_empty() => {
+        Value::Array(items) => {
+            let mut filled = Vec::new();
             for item in items {
-                kept.extend(Some(fill(item, values)?).filter(|it| !it.is_null()));
+                match fill(item, values)? {
+                    Value::Null => return Ok(Value::Null),
+                    Value::Array(inner) if item.is_string() => filled.extend(inner),
+                    other => filled.push(other),
+                }
             }
-            if kept.is_empty() { Value::Null } else { kept.into() }
+            filled.into()
         }
         Value::Object(fields) if !fields.is_empty() => {
             let mut filled = Map::new();
@@ -83,9 +87,9 @@ mod tests {
         let values = json!({"a": "x{{b}}", "list": [1], "none": null});
         let values = values.as_object().unwrap();
         let template = json!({
-            "{{a}}": {}, "text": "<{{a}}>", "whole": "{{list}}", "gone": {"b": ["-{{none}}"]}
+            "{{a}}": {}, "text": "<{{a}}>", "whole": ["{{list}}", 2], "gone": {"b": ["-{{none}}"]}
         });
-        let expected = json!({"x{{b}}": {}, "text": "<x{{b}}>", "whole": [1]});
+        let expected = json!({"x{{b}}": {}, "text": "<x{{b}}>", "whole": [1, 2]});
         assert_eq!(fill(&template, values).unwrap(), expected);
         assert!(fill(&json!("{{typo}}"), values).unwrap_err().message.contains("`typo`"));
     }

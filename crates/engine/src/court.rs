@@ -139,7 +139,8 @@ impl<'a> Venue<'a> {
     pub fn terms(&self, model: &Model) -> Terms {
         let (task, blobs) = (&self.ready.task, self.plan.blobs.clone());
         let declared = [&task.environment.env, &task.judge.env];
-        let mut declared = declared.into_iter().chain(trialrun_agents::declared_env(self.agent, task));
+        let mut declared =
+            declared.into_iter().chain(trialrun_agents::declared_env(self.agent, task));
         // A recording is packed before the store sees it, so it is blotted beforehand.
         let blot: Blot = Arc::new(move |text| blobs.blot(text));
         Terms {

@@ -37,7 +37,7 @@ pub fn prepare(
 ) -> Result<Installed> {
     let (provider, settings, mut images) = (engine.provider()?, &run.settings, HashMap::new());
     if purpose == Purpose::Attempt {
-        run.agents.iter().try_for_each(|agent| check_models(agent, settings, gateway))?;
+        run.agents.iter().try_for_each(|agent| check_auxiliary(agent, settings, gateway))?;
     }
     for agent in &mut run.agents {
         let Some(install) = &mut agent.setup.install else { continue };
@@ -58,9 +58,8 @@ pub fn prepare(
     Ok(Installed(images))
 }
 
-fn check_models(agent: &Agent, settings: &Settings, gateway: &Gateway) -> Result<()> {
-    let Some(main) = &agent.model else { return Ok(()) };
-    for model in [main].into_iter().chain(&agent.setup.auxiliary_models) {
+fn check_auxiliary(agent: &Agent, settings: &Settings, gateway: &Gateway) -> Result<()> {
+    for model in agent.setup.auxiliary_models.iter().filter(|_| agent.model.is_some()) {
         gateway.check(model)?;
         if settings.max_cost_usd.is_some() {
             gateway.check_price(model)?;

@@ -4,6 +4,7 @@ use serde::Serialize;
 use trialrun_core::{Error, Result, Run, Settings, Task, Timestamp, TrialId, Usage, Wave};
 use trialrun_gateway::{Call, recorded_calls};
 
+use crate::keep::check_imported_agents;
 use crate::plan::{Plan, Purpose};
 use crate::trial::{Job, Work};
 use crate::variables::asked;
@@ -36,7 +37,7 @@ impl Replayed {
 impl Engine {
     /// Gives the new run's id, and how each trial went. One whose agent never ended is left out.
     pub fn replay(
-        &self,
+        &mut self,
         request: Replaying,
         pace: Pace,
         observer: Observer,
@@ -51,6 +52,7 @@ impl Engine {
             run.agents = vec![run.agents.swap_remove(slot.agent)];
             run.waves = vec![Wave { tasks: 1, attempts: 1 }];
         }
+        check_imported_agents(&self.store, &run.id, &run.agents, &run.settings.allow_env)?;
         let mut recorded = Vec::new();
         for slot in run.slots() {
             let id = original(&request.id, slot.number);
@@ -71,11 +73,11 @@ impl Engine {
         (run.id, run.created) = (id.clone(), Timestamp::now());
         run.version = env!("CARGO_PKG_VERSION").into();
         (run.settings.replay_of, run.settings.until_decided) = (Some(request.id), false);
+        let models =
+            run.agents.iter().flat_map(|it| it.model.iter().chain(&it.setup.auxiliary_models));
+        self.machine.gateway.replayed = models.cloned().collect();
         self.stream(Some(&id), observer, |emitter| {
-            // The models are not called, so the plan must not ask for their keys.
-            let models: Vec<_> = run.agents.iter_mut().map(|agent| agent.model.take()).collect();
-            let mut plan = Plan::new(self, run, tasks, Purpose::Attempt, 0.0, emitter)?;
-            plan.run.agents.iter_mut().zip(models).for_each(|(agent, model)| agent.model = model);
+            let plan = Plan::new(self, run, tasks, Purpose::Attempt, 0.0, emitter)?;
             let work = || Work::Attempt { spent: Usage::default(), replay: None };
             let jobs = recorded.iter().map(|it| Job { slot: it.0, work: work() });
             plan.carry_out(jobs.collect(), pace, emitter);

@@ -139,12 +139,13 @@ impl Driver<'_> {
             || !matches!(acted.as_ref().map(|it| it.ended), Ok(Ended::Finished | Ended::Crashed));
         let killed = if is_cut_short && !task.services { scene.sandbox.kill_all() } else { Ok(()) };
         trial.timing.agent_ms = lap();
+        let closed = dialogue.close(&mut *scene.sandbox, &assignment);
         let metered = session.map(trialrun_gateway::Session::close).unwrap_or_default();
         note_calls(trial, &metered);
         let acted = acted?;
         trial.log = Some(acted.output.store(&*plan.blobs)?);
         killed?;
-        dialogue.close(&mut *scene.sandbox)?;
+        closed?;
         match (metered.failure, metered.over_budget) {
             _ if plan.engine.is_cancelled() => return Err(Stop::Postponed("interrupted")),
             (Some(error), _) => return Err(Cause::Provider.fault(error).into()),

@@ -42,9 +42,13 @@ type Places<'a> = BTreeMap<String, Vec<(usize, &'a mut String)>>;
 fn gather<'a>(value: &'a mut Value, place: String, line: usize, places: &mut Places<'a>) {
     match value {
         Value::String(text) => places.entry(place).or_default().push((line, text)),
-        Value::Array(items) => items.iter_mut().for_each(|it| gather(it, place.clone(), line, places)),
+        Value::Array(items) => {
+            items.iter_mut().for_each(|it| gather(it, place.clone(), line, places))
+        }
         Value::Object(fields) => {
-            fields.iter_mut().for_each(|(key, it)| gather(it, format!("{place}.{key}"), line, places));
+            fields
+                .iter_mut()
+                .for_each(|(key, it)| gather(it, format!("{place}.{key}"), line, places));
         }
         _ => {}
     }

@@ -27,6 +27,8 @@ pub struct Config {
     pub prices: BTreeMap<String, Price>,
     pub run_budget_usd: Option<f64>,
     pub already_spent_usd: f64,
+    /// Their answers come from recordings, so they pass every check.
+    pub replayed: Vec<Model>,
 }
 
 impl Default for Config {
@@ -38,6 +40,7 @@ impl Default for Config {
             prices: BTreeMap::new(),
             run_budget_usd: None,
             already_spent_usd: 0.0,
+            replayed: Vec::new(),
         }
     }
 }
@@ -97,6 +100,9 @@ impl Gateway {
     pub fn check(&self, model: &Model) -> Result<()> {
         self.config.patience()?;
         self.config.settle_time()?;
+        if self.config.replayed.contains(model) {
+            return Ok(());
+        }
         self.upstream(model)?;
         if self.price(model).is_some_and(|price| !price.is_valid()) {
             return Err(Error::new(format!("the price of {model} is negative or not a number"))
@@ -110,7 +116,8 @@ impl Gateway {
 
     /// Whether a cost cap can be applied to the model.
     pub fn check_price(&self, model: &Model) -> Result<()> {
-        self.price(model).map(drop).ok_or_else(|| {
+        let is_known = self.config.replayed.contains(model) || self.price(model).is_some();
+        is_known.then_some(()).ok_or_else(|| {
             Error::new(format!("cannot cap the cost of {model}, since its price is unknown")).hint(
                 format!(
                     "cap tokens with --max-tokens, or give `input` and `output` in USD per million \
@@ -122,7 +129,9 @@ impl Gateway {
 
     /// Preferred first.
     pub fn protocols(&self, model: &Model) -> Vec<Protocol> {
-        Provider::configured(&model.provider, &self.config).protocols().to_vec()
+        let own = Provider::configured(&model.provider, &self.config).protocols().to_vec();
+        let others = Protocol::ALL.into_iter().filter(|it| !own.contains(it));
+        own.iter().copied().chain(others.filter(|_| self.config.replayed.contains(model))).collect()
     }
 
     pub fn price(&self, model: &Model) -> Option<Price> {

@@ -128,8 +128,11 @@ impl Completion<'_> {
             let arguments = as_text(arguments);
             let mut steps = deltas(&format!("response.{kind}_{field}.delta"), &arguments);
             steps.push(json!({"type": format!("response.{kind}_{field}.done"), field: arguments}));
-            let item = json!({"id": self.id("fc", index), "type": kind, "status": "completed",
+            let mut item = json!({"id": self.id("fc", index), "type": kind, "status": "completed",
                 "call_id": self.id("call", index), "name": name, field: arguments});
+            if let Some(namespace) = self.request.namespace_of(name) {
+                item["namespace"] = namespace.clone();
+            }
             add(item, field, json!(""), steps);
         }
         whole["status"] = "completed".into();

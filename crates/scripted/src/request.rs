@@ -46,6 +46,12 @@ impl Protocol {
 }
 
 impl Request {
+    /// Responses lets tools be grouped, and a call must then name the group.
+    pub(crate) fn namespace_of(&self, tool: &str) -> Option<&Value> {
+        let holds = |group: &&Value| list(&group["tools"]).iter().any(|it| it["name"] == tool);
+        list(&self.body["tools"]).iter().find(holds).map(|group| &group["name"])
+    }
+
     pub(crate) fn new(
         number: usize,
         protocol: Protocol,

@@ -37,7 +37,8 @@ fn built_in_programs_load() {
     let toml = "name = 'mine'\nprogram = 'tool-loop'\nsystem_prompt = 'Go.'\nmax_turns = 7";
     let agent = load_embedded_agent("builtin:other", toml).unwrap();
     assert_eq!(agent.name, "mine");
-    assert_eq!(agent.program, Program::ToolLoop { system_prompt: "Go.".into(), max_turns: 7 });
+    assert!(matches!(agent.program, Program::ToolLoop { max_turns: 7, .. }));
+    assert_eq!(agent.setup.system_prompt.as_deref(), Some("Go."));
 }
 
 #[test]

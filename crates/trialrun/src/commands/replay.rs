@@ -24,7 +24,7 @@ pub struct Args {
 
 pub fn run(args: Args, project: &Project) -> Outcome {
     let settings = flags::settings(project, &args.sandbox, &JudgeFlags::default())?;
-    let engine = project.engine(project.store()?, &args.sandbox)?;
+    let mut engine = project.engine(project.store()?, &args.sandbox)?;
     let mut progress = Progress::default();
     let request = Replaying { id: args.id.clone(), name: args.name, settings };
     let replayed = engine.replay(request, args.pace.pace(project), &mut |it| progress.show(it));

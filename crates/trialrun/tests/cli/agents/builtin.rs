@@ -27,7 +27,10 @@ fn tool_loop_uses_a_shell_a_task_tool_and_mcp_on_every_protocol() {
             .set("trialrun.tools = [{ name = 'note', description = 'Notes.', command = 'cat', parameters.properties.text.type = 'string' }]");
         let ran = project.json(&format!("run tasks -a ./mine -m {model} --name r"), 0);
         let (trial, last) = (rig::trial(&project, "r", 1), server.requests().pop().unwrap());
-        assert_eq!((&ran["trials"][0]["score"], trial.tool_calls, trial.survivors), (&json!(1.0), 5, 0));
+        assert_eq!(
+            (&ran["trials"][0]["score"], trial.tool_calls, trial.survivors),
+            (&json!(1.0), 5, 0)
+        );
         assert!(last.path.ends_with(path), "{}", last.path);
         assert_eq!(last.tools, ["bash", "note", "mcp__theirs__reveal", "mcp__probe__reveal"]);
         assert_eq!(

@@ -12,7 +12,8 @@ const SOLVE: &str = "[ \"$HOME $TMPDIR$XDG_CONFIG_HOME\" = '/root ' ] && echo 42
 const SUBMIT: &str = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT";
 
 fn has_installer() -> bool {
-    let found = ["/usr/local/bin", "/usr/bin"].map(|it| std::path::Path::new(it).join("micromamba"));
+    let found =
+        ["/usr/local/bin", "/usr/bin"].map(|it| std::path::Path::new(it).join("micromamba"));
     needs("micromamba", found.iter().find(|it| it.exists())).is_some()
 }
 
@@ -20,8 +21,13 @@ fn run(project: &Project, agent: &str, model: &str, name: &str) -> trialrun_core
     let ran = project.json(&format!("run tasks -a {agent} -m {model} --name {name}"), 0);
     let trial = rig::trial(project, name, 1);
     let log = rig::log(project, &trial);
-    assert_eq!((ran["trials"][0]["score"].as_f64(), trial.ended), (Some(1.0), Some(Ended::Finished)), "{log}");
-    assert_eq!((rig::changed(project, &trial), trial.survivors), (vec!["app/out.txt".to_owned()], 0));
+    assert_eq!(
+        (ran["trials"][0]["score"].as_f64(), trial.ended),
+        (Some(1.0), Some(Ended::Finished)),
+        "{log}"
+    );
+    assert_eq!(rig::changed(project, &trial), ["app/out.txt"], "{log}");
+    assert_eq!(trial.survivors, 0, "{log}");
     assert_eq!(trial.notes, [""; 0]);
     trial
 }
@@ -33,7 +39,9 @@ fn solves(agent: &str, models: &[&str]) {
     for (model, on_debian) in [(&models[0], false)].into_iter().chain(on_debian) {
         let tokens = Tokens { cached: 400, ..Tokens::new(1000, 30) };
         let server = Server::start(move |request| rig::commands(request, steps).usage(tokens));
-        let Some(project) = rig::project(&server).with_debian().filter(|_| has_installer()) else { return };
+        let Some(project) = rig::project(&server).with_debian().filter(|_| has_installer()) else {
+            return;
+        };
         if on_debian {
             project.task("plain").dockerfile("");
         }
@@ -77,20 +85,28 @@ fn varies(agent: &str, model: &str, more: &str, shell_tool: Option<&str>) {
     rig::assert_metered(&trial, &server);
     let last = server.requests().into_iter().rfind(|it| !it.tools.is_empty()).unwrap();
     let sent = last.body.to_string();
-    let wanted = ["You are a heron.", "Ties a bowline.", "Mind the reeds.", "the word is quince", "Look once more."];
+    let wanted =
+        ["You are a heron.", "knots", "Mind the reeds.", "the word is quince", "Look once more."];
     for text in wanted.into_iter().chain(appends.then_some("Stand on one leg.")) {
-        assert!(sent.contains(text), "no `{text}`; tools {:?}, results {:?}", last.tools, last.tool_results);
+        assert!(
+            sent.contains(text),
+            "no `{text}`; tools {:?}, results {:?}",
+            last.tools,
+            last.tool_results
+        );
     }
     if let Some(allowed) = shell_tool {
-        let is_allowed = |it: &String| allowed.contains(it) || it.contains("mcp") || it.contains("probe");
+        let is_allowed = |it: &String| {
+            allowed.contains(it) || it.contains("probe") || it == "DeferredToolPlaceholder"
+        };
         assert!(last.tools.iter().all(is_allowed), "{:?}", last.tools);
     }
 }
 
 #[test]
 fn claude_code() {
-    solves("claude-code", &["anthropic/claude-sonnet-4-5"]);
-    varies("claude-code", "anthropic/claude-sonnet-4-5", "", Some("'Bash', 'Skill'"));
+    solves("claude-code", &["anthropic/claude-opus-5-6"]);
+    varies("claude-code", "anthropic/claude-opus-5-6", "", Some("'Bash', 'Skill'"));
 }
 
 #[test]
@@ -110,7 +126,12 @@ fn codex() {
 #[ignore = "takes a minute"]
 fn gemini_cli() {
     solves("gemini-cli", &["google/gemini-2.5-pro"]);
-    varies("gemini-cli", "google/gemini-2.5-pro", "", Some("'run_shell_command', 'activate_skill'"));
+    varies(
+        "gemini-cli",
+        "google/gemini-2.5-pro",
+        "",
+        Some("'run_shell_command', 'activate_skill'"),
+    );
 }
 
 #[test]
@@ -131,4 +152,32 @@ fn mini_swe_agent() {
 fn over_acp() {
     varies("opencode", "openai/m", "protocol = 'acp'", None);
     varies("gemini-cli", "google/gemini-2.5-pro", "protocol = 'acp'", None);
+}
+
+#[test]
+fn an_agent_that_is_not_root_can_keep_its_state() {
+    let server = rig::solver();
+    let Some(project) = rig::project(&server).with_debian().filter(|_| has_installer()) else {
+        return;
+    };
+    project
+        .task("plain")
+        .dockerfile("RUN useradd -m worker && chown worker /app")
+        .set("agent.user = 'worker'");
+    for (agent, model) in [("claude-code", "anthropic/m"), ("pi", "openai/m")] {
+        rig::variant(&project, &format!("from = '{agent}'\nskills = 'known'\n{MCP}"));
+        run(&project, "./mine", model, agent);
+    }
+}
+
+#[test]
+fn a_spent_budget_stops_a_real_agent_and_its_work_is_graded() {
+    let server = Server::start(|request| Answer::shell(request, SOLUTION));
+    let (project, true) = (rig::project(&server), has_installer()) else { return };
+    let ran = project.json("run tasks -a claude-code -m anthropic/m --max-calls 2", 0);
+    let trial = &ran["trials"][0];
+    assert_eq!(
+        (&trial["ended"], &trial["score"], server.ledger().calls),
+        (&json!("budget"), &json!(1.0), 2)
+    );
 }

@@ -13,7 +13,10 @@ fn each_attempt_has_its_own_answers_and_a_replay_needs_no_key() {
     project.run("replay live --name again").expect(0).says("5 of 5 replayed as recorded");
     for number in 1..=5 {
         let trial = rig::trial(&project, "again", number);
-        assert_eq!((trial.last_message, trial.usage.cost_usd), (Some((39 + number).to_string()), Some(0.0)));
+        assert_eq!(
+            (trial.last_message, trial.usage.cost_usd),
+            (Some((39 + number).to_string()), Some(0.0))
+        );
     }
     insta::assert_snapshot!(format!("{:#}", project.json("replay live/3 --name one", 0)), @r#"
     {

@@ -19,7 +19,12 @@ pub const MODELS: [(&str, &str); 4] = [
 
 /// Has the task `tasks/plain`, and every provider of [`MODELS`] at `server`.
 pub fn project(server: &Server) -> Project {
-    let urls = ["OPENAI_BASE_URL", "AZURE_OPENAI_ENDPOINT", "ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"];
+    let urls = [
+        "OPENAI_BASE_URL",
+        "AZURE_OPENAI_ENDPOINT",
+        "ANTHROPIC_BASE_URL",
+        "GOOGLE_GEMINI_BASE_URL",
+    ];
     let keys = ["OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"];
     let lines = urls.map(|it| format!("{it}={}\n", server.url())).concat();
     let project = Project::new();
@@ -44,11 +49,13 @@ pub fn variant(project: &Project, toml: &str) {
     project
         .write("mine/agent.toml", toml)
         .write("mine/server.sh", include_str!("server.sh"))
-        .write("mine/known/knots/SKILL.md", "---\nname: knots\ndescription: Ties a bowline.\n---\nLoop it.\n");
+        .write(
+            "mine/known/knots/SKILL.md",
+            "---\nname: knots\ndescription: Ties a bowline.\n---\nLoop it.\n",
+        );
 }
 
-pub const MCP: &str =
-    "mcp_servers = [{ name = 'probe', command = 'bash', args = ['/agent/server.sh'], env.WORD = 'quince' }]\n";
+pub const MCP: &str = "mcp_servers = [{ name = 'probe', command = 'bash', args = ['/agent/server.sh'], env.WORD = 'quince' }]\n";
 
 pub fn store(project: &Project) -> Store {
     Store::open(&project.path(".trialrun")).unwrap()
@@ -65,7 +72,8 @@ pub fn log(project: &Project, trial: &Trial) -> String {
 
 /// The files in a trial's diff, without the folders around them.
 pub fn changed(project: &Project, trial: &Trial) -> Vec<String> {
-    let mut diff = tar::Archive::new(store(project).open(trial.diff.as_ref().unwrap().blob).unwrap());
+    let mut diff =
+        tar::Archive::new(store(project).open(trial.diff.as_ref().unwrap().blob).unwrap());
     let entries = diff.entries().unwrap().map(Result::unwrap);
     let files = entries.filter(|it| !it.header().entry_type().is_dir());
     files.map(|it| it.path().unwrap().display().to_string()).collect()
@@ -75,7 +83,13 @@ pub fn changed(project: &Project, trial: &Trial) -> Vec<String> {
 pub fn assert_metered(trial: &Trial, server: &Server) {
     let (ours, theirs) = (trial.usage, server.ledger());
     assert_eq!(
-        [ours.calls, ours.input_tokens, ours.cached_tokens, ours.output_tokens, ours.unmetered_calls],
+        [
+            ours.calls,
+            ours.input_tokens,
+            ours.cached_tokens,
+            ours.output_tokens,
+            ours.unmetered_calls
+        ],
         [theirs.calls, theirs.input_tokens, theirs.cached_tokens, theirs.output_tokens, 0]
     );
 }

@@ -13,13 +13,18 @@ print(sum(len(step.tool_calls or []) for step in steps))";
 
 /// Checks the run's first trial.
 pub fn check(project: &Project, run: &str) {
-    let places = ["harbor", "../trialrun-bench/harbor"].map(|it| testbed().join(it).join("bin/python"));
+    let places =
+        ["harbor", "../trialrun-bench/harbor"].map(|it| testbed().join(it).join("bin/python"));
     let Some(python) = needs("Harbor", places.into_iter().find(|it| it.exists())) else { return };
     let trial = rig::trial(project, run, 1);
-    let calls = trialrun_gateway::recorded_calls(&rig::store(project), trial.calls.unwrap()).unwrap();
+    let calls =
+        trialrun_gateway::recorded_calls(&rig::store(project), trial.calls.unwrap()).unwrap();
     let trajectory = trialrun_gateway::trajectory(&calls, "agent", "1", run, "Do it.");
     let mut harbor = Command::new(python);
-    harbor.args(["-c", VALIDATE]).env("HARBOR_TELEMETRY", "off").env("LITELLM_LOCAL_MODEL_COST_MAP", "True");
+    harbor
+        .args(["-c", VALIDATE])
+        .env("HARBOR_TELEMETRY", "off")
+        .env("LITELLM_LOCAL_MODEL_COST_MAP", "True");
     let mut harbor = harbor.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     harbor.stdin.take().unwrap().write_all(trajectory.to_string().as_bytes()).unwrap();
     let counted = String::from_utf8(harbor.wait_with_output().unwrap().stdout).unwrap();

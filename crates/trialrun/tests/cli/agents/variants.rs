@@ -30,7 +30,9 @@ fn all_that_init_suggests_is_honoured() {
         project.run(&format!("init agent my-{0} --from {0}", agent.name)).expect(0);
         let path = project.path(format!("my-{}/agent.toml", agent.name));
         let text = std::fs::read_to_string(&path).unwrap().replace("VERSION", "1.0");
-        let lines = text.lines().map(|it| if it.contains(" = ") { it.trim_start_matches("# ") } else { it });
+        let lines = text
+            .lines()
+            .map(|it| if it.contains(" = ") { it.trim_start_matches("# ") } else { it });
         std::fs::write(&path, lines.collect::<Vec<_>>().join("\n")).unwrap();
         let (variant, _) = trialrun_formats::load_agent(&path, &store).unwrap();
         let has_choices = !["nop", "oracle"].contains(&&*agent.name);
@@ -43,7 +45,11 @@ fn what_cannot_be_honoured_is_refused_by_name() {
     let project = Project::new().env("OPENAI_API_KEY", rig::KEY);
     project.task("plain");
     let refused = |toml: &str, words: &str| {
-        project.write("mine/agent.toml", toml).run("run tasks -a mine -m openai/m").expect(2).says(words);
+        project
+            .write("mine/agent.toml", toml)
+            .run("run tasks -a mine -m openai/m")
+            .expect(2)
+            .says(words);
     };
     refused("from = 'codex'\ntools = ['shell']", "agent.toml:2: `codex` cannot honour `tools`");
     refused(&format!("from = 'mini-swe-agent'\n{MCP}"), "cannot honour `mcp_servers`");
@@ -51,11 +57,16 @@ fn what_cannot_be_honoured_is_refused_by_name() {
     refused("from = 'tool-loop'\ntools = ['edit']", "has no tool `edit`");
     refused("from = 'pi'\nskills = '../tasks'", "must be a folder beside this file");
     refused("from = 'pi@latest'", "`latest` is not an exact version");
-    refused("from = 'claude-code'", "`mine` speaks Anthropic Messages, and openai/m is served only over");
+    refused(
+        "from = 'claude-code'",
+        "`mine` speaks Anthropic Messages, and openai/m is served only over",
+    );
     refused("from = 'pi'\nauxiliary_models = ['anthropic/m']", "ANTHROPIC_API_KEY is not set");
     project.write("mine/skills/a/SKILL.md", "");
     refused("from = 'mini-swe-agent'", "cannot honour `skills`");
-    project.task("plain").set("trialrun.tools = [{ name = 'a', description = 'b', command = 'c' }]");
+    project
+        .task("plain")
+        .set("trialrun.tools = [{ name = 'a', description = 'b', command = 'c' }]");
     refused("from = 'pi'", "the task has `trialrun.tools`, which `mine` cannot honour");
     project.run("run tasks -a codex").expect(2).says("needs a model");
     project.run("run tasks -a acp:").expect(2).says("must be followed by a command");
@@ -70,7 +81,9 @@ fn workspace_files_are_seen_and_then_taken_back() {
         .test(&grade("[ \"$(cat out.txt AGENTS.md; ls -A)\" = $'ours deep theirsAGENTS.md\\nkept\\nnotes\\nout.txt' ]"));
     let script = "cat CLAUDE.md .rules/a/b.md >out.txt; echo more >>notes; touch kept/new";
     project.write("mine/agent.toml", format!("command = '{script}'\nworkspace = 'laid/'"));
-    for (name, text) in [("AGENTS.md", "ours "), (".rules/a/b.md", "deep "), ("notes", ""), ("kept/old", "")] {
+    for (name, text) in
+        [("AGENTS.md", "ours "), (".rules/a/b.md", "deep "), ("notes", ""), ("kept/old", "")]
+    {
         project.write(format!("mine/laid/{name}"), text);
     }
     std::os::unix::fs::symlink("AGENTS.md", project.path("mine/laid/CLAUDE.md")).unwrap();
@@ -85,7 +98,9 @@ fn workspace_files_are_seen_and_then_taken_back() {
 fn a_server_that_is_down_is_a_fault_before_any_call() {
     let server = rig::solver();
     let project = rig::project(&server);
-    for base in ["from = 'tool-loop'", "command = 'curl $TRIALRUN_GATEWAY'\nsupports = ['mcp_servers']"] {
+    for base in
+        ["from = 'tool-loop'", "command = 'curl $TRIALRUN_GATEWAY'\nsupports = ['mcp_servers']"]
+    {
         rig::variant(&project, &format!("{base}\n{}", MCP.replace("server.sh", "lost.sh")));
         let ran = project.run("run tasks -a mine -m openai/m").expect(3);
         ran.says("MCP server `probe` is not up: it exited");
@@ -109,7 +124,8 @@ fn an_install_runs_once_and_is_read_only_and_locked() {
         project.run(&format!("run tasks -a mine --name {run}")).expect(0);
         let trial = rig::trial(&project, run, 1);
         assert_eq!((trial.ended, rig::changed(&project, &trial).len()), (Some(Ended::Crashed), 0));
-        let install = rig::store(&project).run(Some(run)).unwrap().agents.remove(0).setup.install.unwrap();
+        let install =
+            rig::store(&project).run(Some(run)).unwrap().agents.remove(0).setup.install.unwrap();
         (rig::log(&project, &trial), install.version, install.image.unwrap())
     };
     let (first, newer) = (said("a", "1.0"), said("c", "2.0"));
@@ -123,7 +139,10 @@ fn an_install_runs_once_and_is_read_only_and_locked() {
 fn an_installed_program_that_cannot_start_is_a_fault() {
     let server = rig::solver();
     let project = rig::project(&server);
-    project.write("mine/agent.toml", "version = '1'\ninstall = 'touch a'\ncommand = 'absent'\napis.chat = {}");
+    project.write(
+        "mine/agent.toml",
+        "version = '1'\ninstall = 'touch a'\ncommand = 'absent'\napis.chat = {}",
+    );
     project.run("run tasks -a mine -m openai/m").expect(3).says("before it called its model");
 }
 
