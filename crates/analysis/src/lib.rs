@@ -15,7 +15,8 @@ pub use compare::{
 pub use effort::Effort;
 pub use race::{Mark, Race, Stop, task_places};
 pub use report::{
-    Cell, Group, Grouping, Leaderboard, Quality, Report, ReportOptions, Standing, TaskRow, Traces,
+    Cell, Group, Grouping, HELD_OUT_LABELS, Leaderboard, Quality, Report, ReportOptions, Standing,
+    TaskRow, Traces,
 };
 pub use results::{FaultGroup, Results, RunListing, TrialRow, list_runs};
 pub use story::{ChangeRow, Story};

@@ -142,14 +142,15 @@ pub(crate) struct Pool<'a> {
 
 impl<'a> Pool<'a> {
     pub fn new(mut named: Vec<Source<'a>>, index: &TaskIndex<'a>) -> Self {
-        named.sort_by_key(|it| it.run().settings.replay_of.is_some());
+        // What was replayed comes before its replays.
+        named.sort_by_key(|it| it.run().settings.replay_of.as_ref().map(|_| it.run().created));
         let mut pool =
             Self { sources: Vec::new(), tasks: vec![Vec::new(); index.tasks.len()], repeats: 0 };
         let mut seen = HashSet::new();
-        for source in named {
+        for (place, &source) in named.iter().enumerate() {
             let run = source.run();
             let trials = source.results.needed().filter(|(slot, _)| slot.agent == source.agent);
-            if pool.sources.iter().any(|it| it.label() == source.label() || source.replays(*it)) {
+            if named[..place].iter().any(|it| it.label() == source.label() || source.replays(*it)) {
                 pool.repeats += trials.count();
                 continue;
             }

@@ -1,7 +1,7 @@
 //! A run that stops once it is decided. The scheduler follows it live, and readers replay it.
 
 use serde::Serialize;
-use trialrun_core::{Error, History, Result, Run, Slot, Status};
+use trialrun_core::{History, Run, Slot, Status};
 use trialrun_stats::{Decision, Observation, Paired, Sequential, shuffle};
 
 use crate::Results;
@@ -57,18 +57,6 @@ pub struct Stop {
 }
 
 impl Race {
-    /// Refuses a plan that asks to stop early and cannot.
-    pub fn check(run: &Run) -> Result<()> {
-        let (settings, agents) = (&run.settings, run.agents.len());
-        if settings.until_decided && settings.replay_of.is_none() && agents != 2 {
-            return Err(Error::new(format!(
-                "--until-decided needs exactly two agents, and this run has {agents}"
-            ))
-            .hint("give two with -a, or one with two models"));
-        }
-        Ok(())
-    }
-
     /// Nothing for an ordinary run, or for one that was extended, which is tested at its full size.
     pub fn of(run: &Run) -> Option<Self> {
         if !run.settings.until_decided || run.agents.len() != 2 || run.waves.len() != 1 {

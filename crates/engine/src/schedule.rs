@@ -29,9 +29,6 @@ impl Plan<'_> {
     /// order and the agents side by side, so that a run stopped at any point still compares.
     /// Under `--until-decided` it takes whole tasks instead, and stops when there is a winner.
     pub fn carry_out(&self, mut jobs: Vec<Job>, pace: Pace, emitter: &Emitter) {
-        if let Err(error) = Race::check(&self.run) {
-            return emitter.halt(error);
-        }
         let places = task_places(&self.run);
         // Grading stored trials again, or replaying them, stops for nothing.
         let is_fresh = |job: &Job| matches!(job.work, Work::Attempt { replay: None, .. });

@@ -16,7 +16,7 @@ pub struct Difference {
 }
 
 /// These say how a run was managed, and nothing of how its agent worked.
-const OF_THE_RUN: [&str; 3] = ["budget_usd", "until_decided", "replay_of"];
+const OF_THE_RUN: [&str; 4] = ["agent_origins", "budget_usd", "until_decided", "replay_of"];
 
 pub fn between(a: Source, b: Source) -> Vec<Difference> {
     let [mut a, mut b] = [a, b].map(describe);

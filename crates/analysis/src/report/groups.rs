@@ -11,6 +11,10 @@ use super::Entrant;
 use crate::Summary;
 use crate::pool::TaskIndex;
 
+/// All that is shown of a held-out task's metadata, since other keys may describe the task.
+pub const HELD_OUT_LABELS: [&str; 7] =
+    ["tags", "domain", "category", "difficulty", "cluster", "template", "visibility"];
+
 #[derive(Debug, Serialize)]
 pub struct Grouping {
     pub key: String,
@@ -36,7 +40,11 @@ pub(super) fn by_keys(
     if keys.is_empty() {
         return Ok(Vec::new());
     }
-    let metadata = index.tasks.iter().map(|(_, task)| Ok(task.load(store)?.metadata));
+    let metadata = index.tasks.iter().map(|(_, task)| {
+        let mut metadata = task.load(store)?.metadata;
+        metadata.retain(|key, _| !task.held_out || HELD_OUT_LABELS.contains(&&**key));
+        Ok(metadata)
+    });
     let metadata = metadata.collect::<Result<Vec<_>>>()?;
     let group = |(value, tasks): (Option<String>, Vec<usize>)| {
         let summaries = entrants

@@ -11,7 +11,7 @@ use serde::Serialize;
 use trialrun_core::{Basis, Digest, Error, Result};
 use trialrun_store::Store;
 
-pub use groups::{Group, Grouping};
+pub use groups::{Group, Grouping, HELD_OUT_LABELS};
 pub use leaderboard::{Leaderboard, Standing};
 pub use tasks::{Cell, Quality, TaskRow};
 pub use traces::Traces;

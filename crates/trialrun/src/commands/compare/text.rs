@@ -199,7 +199,7 @@ fn remedy(it: &Comparison) -> String {
             format!("about {attempts} attempts a task, or {or_tasks} tasks in all, {GAP}")
         }
         Some(Remedy::OnlyMoreTasks { tasks }) => {
-            format!("more attempts would not help, but about {tasks} tasks in all {GAP}")
+            format!("more attempts would not settle it, but about {tasks} tasks in all {GAP}")
         }
         Some(Remedy::MoreTasks { tasks }) => {
             format!(

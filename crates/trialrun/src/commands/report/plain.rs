@@ -58,6 +58,11 @@ fn literal(text: &str) -> String {
             ')' => true,
             _ => !it.is_ascii_punctuation(),
         };
+        // An e-mail address becomes a link even when escaped, but not when split.
+        let in_domain = |it: &&char| it.is_alphanumeric() || "-_".contains(**it);
+        if it == '@' && text[index + 1..].iter().find(|it| !in_domain(it)) == Some(&'.') {
+            escaped.push_str("<span></span>");
+        }
         escaped.extend((!is_plain).then_some('\\'));
         escaped.push(it);
     }
@@ -73,6 +78,7 @@ mod tests {
         assert_eq!(literal("0.500 to 1.000 (3/4), 75%."), "0.500 to 1.000 (3/4), 75%.");
         assert_eq!(literal("![x](http://a.b) <i>|`\\"), r"\!\[x\](http\://a\.b) \<i\>\|\`\\");
         assert_eq!(literal("1. www.a\n# b"), r"1\. www\.a\\n\# b");
+        assert_eq!(literal("a@b.c x@y/z"), r"a<span></span>\@b\.c x\@y/z");
         assert_eq!(literal("    - a"), r"\- a");
     }
 }
