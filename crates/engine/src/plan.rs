@@ -193,6 +193,11 @@ fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables)
     }
     errors
         .extend(Policy { allow_hosts: settings.allow_hosts.clone(), private: false }.check().err());
+    for (agent, main) in agents.iter().filter_map(|it| Some((it, it.model.as_ref()?))) {
+        let speaks =
+            trialrun_agents::check_protocols(agent, &main.to_string(), &gateway.protocols(main));
+        errors.extend(speaks.err());
+    }
     errors.extend(trialrun_judge::globs(&settings.allow_change).err());
     for task in tasks {
         for (env, asker) in declared(agents, task) {

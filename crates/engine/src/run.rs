@@ -95,7 +95,7 @@ impl Engine {
     ) -> Result<String> {
         let (id, _lease) = self.claim_name(request.name.as_deref())?;
         let (mut run, tasks) = request.into_run(id.clone())?;
-        grounds.baseline.iter().try_for_each(|it| it.join(&mut run))?;
+        grounds.baseline.iter().try_for_each(|it| it.join(&mut run, &self.store))?;
         check_shape(&run)?;
         run.tasks = grounds.tasks.clone();
         self.stream(Some(&id), observer, |emitter| {

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use trialrun_analysis::Results;
 use trialrun_core::{
-    Agent, Blobs, Error, Event, History, LockedTask, Program, Result, Run, Slot, Trial, Usage,
-    Verdict,
+    Agent, Blobs, Error, Event, History, LockedTask, Program, Result, Run, Slot, Task, Trial,
+    Usage, Verdict,
 };
 use trialrun_store::Store;
 
-use super::{drift, is_same_agent, work_left};
+use super::{drift, is_same_agent, regranted, work_left};
+use crate::keep::check_imported_agents;
 use crate::plan::Plan;
 use crate::stream::Emitter;
 
@@ -61,7 +62,7 @@ impl Baseline {
     }
 
     /// Unless the run has the baseline's agent, it gets the stored one as its first.
-    pub(crate) fn join(&self, run: &mut Run) -> Result<()> {
+    pub(crate) fn join(&self, run: &mut Run, store: &Store) -> Result<()> {
         let stored = &self.stored.run;
         if !run.agents.iter().any(|agent| self.counterpart(run, agent).is_some()) {
             let [only] = self.agents[..] else {
@@ -71,15 +72,21 @@ impl Baseline {
             while run.agents.iter().any(|it| it.name == agent.name) {
                 agent.name = format!("{}@{}", agent.name, stored.id);
             }
+            check_imported_agents(
+                store,
+                &stored.id,
+                std::slice::from_ref(&agent),
+                &run.settings.allow_env,
+            )?;
             run.agents.insert(0, agent);
         }
-        self.check_limits(run)
+        self.check_limits(run, store)
     }
 
-    fn check_limits(&self, run: &Run) -> Result<()> {
+    fn check_limits(&self, run: &Run, store: &Store) -> Result<()> {
         drift::refuse(
             &format!("baseline `{}` ran under other limits", self.stored.run.id),
-            &drift::of_limits(&self.stored.run.settings, &run.settings),
+            &drift::of_limits(&regranted(&self.stored.run, &run.settings, store)?, &run.settings),
             "give this run the same limits, or leave --baseline out",
         )
     }
@@ -88,6 +95,7 @@ impl Baseline {
     pub(crate) fn reuse(
         &self,
         run: &Run,
+        current: &[&Task],
         is_wanted: impl Fn(Slot) -> bool,
         blobs: &dyn Blobs,
     ) -> Result<Reuse<'_>> {
@@ -120,7 +128,7 @@ impl Baseline {
                     "the image has changed"
                 }
                 (Some(then), _)
-                    if is_oracle && then.load(blobs)?.solution != now.load(blobs)?.solution =>
+                    if is_oracle && then.load(blobs)?.solution != current[slot.task].solution =>
                 {
                     "the solution has changed"
                 }
@@ -154,7 +162,7 @@ impl Baseline {
         emitter: &Emitter,
     ) -> Result<()> {
         let (run, stored, store) = (&plan.run, &self.stored.run, &*plan.engine.store);
-        self.check_limits(run)?;
+        self.check_limits(run, store)?;
         let installed_alike = |slot: Slot| {
             let agent = &run.agents[slot.agent];
             self.counterpart(run, agent)
@@ -165,7 +173,8 @@ impl Baseline {
             let work = work_left(&histories[slot.number as usize - 1]);
             matches!(work, Some(crate::trial::Work::Attempt { .. })) && installed_alike(slot)
         };
-        let reuse = self.reuse(run, is_wanted, store)?;
+        let tasks: Vec<_> = plan.tasks.iter().map(|it| &it.task).collect();
+        let reuse = self.reuse(run, &tasks, is_wanted, store)?;
         self.check_use(&reuse)?;
         let mut events = vec![Event::Began { run: run.clone().into(), trials: 0 }];
         for (slot, (source, history)) in &reuse.trials {

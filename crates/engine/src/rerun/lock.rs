@@ -80,6 +80,14 @@ impl Lock {
         Ok(Self { attempts, seed, ..Self::new(tasks, run.agents, settings) })
     }
 
+    /// A stored run's lock, for a new run with these settings.
+    pub fn to_run_again(name: &str, given: &Settings, store: &Store) -> Result<Self> {
+        let mut run = store.run(Some(name))?;
+        run.settings = super::regranted(&run, given, store)?;
+        crate::keep::check_imported_agents(store, name, &run.agents, &run.settings.allow_env)?;
+        Self::of_run(run, store)
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         let text = trialrun_formats::read_text(path)?;
         let hint = "`trialrun lock` writes one, and it is not to be edited";
@@ -136,7 +144,8 @@ impl Lock {
         for task in &self.tasks {
             task.find(store).map_or_else(|why| missing.push(why), |it| tasks.push(it));
         }
-        let has_files = |agent: &Agent| agent.files().is_none_or(|it| store.open(it).is_ok());
+        let has_files =
+            |agent: &Agent| agent.files().is_none_or(|it| store.has_blob(it) == Ok(true));
         for agent in self.agents.iter().filter(|it| !has_files(it)) {
             let origin = self.settings.agent_origins.get(&agent.name);
             // Reading it stores its files, which are then known by their digest or not at all.

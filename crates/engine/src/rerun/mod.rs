@@ -9,7 +9,8 @@ mod preview;
 mod resume;
 mod spending;
 
-use trialrun_core::{Agent, Digest, History, Result, Run, Usage, Verdict};
+use trialrun_core::{Agent, Digest, History, Result, Run, Settings, Usage, Verdict};
+use trialrun_store::Store;
 
 pub use baseline::Baseline;
 pub use forecast::{Detectable, ExpectedCost};
@@ -17,8 +18,10 @@ pub use lock::{Lock, TaskLock};
 pub use origin::read_agents;
 pub use preview::Preview;
 pub use resume::Changes;
+pub use spending::spent_usd;
 
 pub use crate::run::Grounds;
+pub use crate::select::Unkept;
 pub(crate) use drift::check_pins;
 
 use crate::Pace;
@@ -48,6 +51,19 @@ impl Plan<'_> {
     }
 }
 
+/// Removes the half-written blobs of killed runs, unless another process may be writing one.
+pub fn tidy(store: &mut Store) -> Result<()> {
+    let files = std::fs::read_dir(store.folder().join("blobs")).into_iter().flatten().flatten();
+    let halves: Vec<_> =
+        files.filter(|it| it.file_name().as_encoded_bytes().starts_with(b".tmp")).collect();
+    if !halves.is_empty()
+        && let Some(_alone) = store.sweep()?
+    {
+        halves.iter().for_each(|it| drop(std::fs::remove_file(it.path())));
+    }
+    Ok(())
+}
+
 fn work_left(history: &History) -> Option<Work> {
     let standing = history.verdicts.last();
     // A fault with metrics is a value out of range, which only `regrade` can turn into a score.
@@ -66,6 +82,16 @@ fn work_left(history: &History) -> Option<Work> {
         },
         None => Work::Attempt { spent: history.usage(), replay: None },
     })
+}
+
+/// An imported run lost its leave for variables and hosts, so giving it again is no change.
+fn regranted(stored: &Run, given: &Settings, store: &Store) -> Result<Settings> {
+    let mut settings = stored.settings.clone();
+    if store.is_imported(&stored.id)? {
+        settings.allow_env = given.allow_env.clone();
+        settings.allow_hosts = given.allow_hosts.clone();
+    }
+    Ok(settings)
 }
 
 /// The digest that the agent had when it was read, before the run pinned what it installs.

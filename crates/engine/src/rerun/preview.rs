@@ -8,8 +8,9 @@ use trialrun_core::{Environment, Error, Recipe, Result, Run, Settings, Task};
 use super::forecast::{self, Detectable, ExpectedCost};
 use crate::plan::lock_task;
 use crate::run::{Grounds, check_name, check_shape};
+use crate::select::Unkept;
 use crate::stream::Emitter;
-use crate::{Engine, Observer, Pace, Request, images};
+use crate::{Engine, Observer, Pace, Request, holdout, images};
 
 #[derive(Debug, Serialize)]
 pub struct Preview {
@@ -38,11 +39,13 @@ impl Engine {
         let name = request.name.clone();
         let (mut run, tasks) = request.into_run(name.clone().unwrap_or_default())?;
         let mut blockers = Vec::from_iter(name.and_then(|it| check_name(&it, &self.store).err()));
-        blockers.extend(grounds.baseline.as_ref().and_then(|it| it.join(&mut run).err()));
+        blockers
+            .extend(grounds.baseline.as_ref().and_then(|it| it.join(&mut run, &self.store).err()));
         let baseline = grounds.baseline.as_ref().filter(|_| blockers.is_empty());
         blockers.extend(check_shape(&run).err());
-        run.tasks = tasks.iter().map(|it| lock_task(it, &*self.store)).collect::<Result<_>>()?;
+        run.tasks = tasks.iter().map(|it| lock_task(it, &Unkept)).collect::<Result<_>>()?;
         blockers.extend(self.obstacles(&run, &tasks));
+        blockers.extend(holdout::check_admission(&self.store, &run.agents, &tasks).err());
         match self
             .stream(None, observer, |emitter| self.find_images(&mut run, &tasks, grounds, emitter))
         {
@@ -54,7 +57,7 @@ impl Engine {
 
         let mut slots = run.slots();
         if let Some(baseline) = baseline {
-            let reuse = baseline.reuse(&run, |_| true, &*self.store)?;
+            let reuse = baseline.reuse(&run, &Vec::from_iter(&tasks), |_| true, &*self.store)?;
             blockers.extend(baseline.check_use(&reuse).err());
             let reused: HashSet<_> = reuse.trials.iter().map(|it| it.0.number).collect();
             slots.retain(|it| !reused.contains(&it.number));

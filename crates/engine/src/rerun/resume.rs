@@ -77,7 +77,8 @@ impl Engine {
         changes: &Changes,
         emitter: &Emitter,
     ) -> Result<()> {
-        let mut lines = drift::of_limits(&before.settings, &run.settings);
+        let mut lines =
+            drift::of_limits(&super::regranted(before, &run.settings, &self.store)?, &run.settings);
         lines.extend(model_drift(before, &changes.models));
         let is_told = !lines.is_empty();
         let mut current = changes.tasks.clone();

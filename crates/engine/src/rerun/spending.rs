@@ -51,3 +51,9 @@ pub fn tallied(plan: &Plan, work: impl FnOnce()) {
 fn key(run: &Run) -> Digest {
     Digest::of_value(&("spent", &run.id, run.created))
 }
+
+/// All that counts against the budget of the run of that name.
+pub fn spent_usd(store: &Store, name: &str) -> Result<f64> {
+    let run = store.run(Some(name))?;
+    spent(store, &run, &store.histories(&run)?).map(|it| it.total_usd)
+}

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use trialrun_core::{Error, Warning};
 
-use super::source::Source;
+use super::source::{Source, in_words};
 use super::{AgentEntry, Experiment, Filter, Many};
 use crate::document::suggestion;
 use crate::report::Report;
@@ -170,7 +170,10 @@ impl<'a> Node<'a> {
     fn parse<T: DeserializeOwned>(&self) -> Option<T> {
         let read = serde_json::from_value::<Option<T>>(self.value.clone());
         read.map_err(|error| {
-            self.error(format!("is wrong: {error}"), "give it a value of that kind")
+            self.error(
+                format!("is wrong: {}", in_words(&error.to_string())),
+                "give it a value of that kind",
+            )
         })
         .ok()?
     }

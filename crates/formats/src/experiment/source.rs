@@ -101,7 +101,9 @@ impl<'a> Source<'a> {
                     let error = self.error(format!("`{key}` is not a known key here"), line);
                     error.hint(suggestion(key, known.into_iter()))
                 }
-                None => self.error(message, line).hint("`trialrun schema` gives each key's type"),
+                None => self
+                    .error(in_words(&message), line)
+                    .hint("`trialrun schema` gives each key's type"),
             }
         })
     }
@@ -143,6 +145,18 @@ impl<'a> Source<'a> {
             }
         }
     }
+}
+
+/// Rust's names for the kinds of number mean nothing to a user.
+pub fn in_words(message: &str) -> String {
+    let kinds =
+        regex::Regex::new(r"(a nonzero )?\b(u32|u64|usize|f64)$").expect("the pattern is valid");
+    let words = |kind: &regex::Captures| match (kind.get(1), &kind[2]) {
+        (_, "f64") => "a number",
+        (Some(_), _) => "a whole number from 1 up",
+        (None, _) => "a whole number from 0 up",
+    };
+    kinds.replace(message, words).into()
 }
 
 pub fn json_error(error: &serde_json::Error, path: &Path) -> Error {

@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 
 use trialrun_core::{Context, Error, Model, Settings};
-use trialrun_engine::builtin_agents;
 use trialrun_engine::rerun::{Lock, read_agents};
+use trialrun_engine::{builtin_agents, load_tasks};
 use trialrun_store::Store;
 
 use super::run::flags::FilterFlags;
@@ -83,7 +83,7 @@ fn make(args: &Args, project: &Project) -> Result<Lock, Failure> {
     let (mut agents, models) = (Vec::new(), super::run::models(&args.model, project)?);
     let mut settings = Settings { image_aliases: given.image_aliases, ..Settings::default() };
     view::warn(&read_agents(&named, &models, &mut agents, &mut settings, &store)?);
-    let tasks = super::run::select(&tasks, &[], &args.filters, &store)?;
+    let tasks = super::run::select(&tasks, &[], &args.filters, |it| load_tasks(it, &store))?;
     let (engine, mut progress) = (project.engine(store, &args.sandbox)?, Progress::default());
     Ok(engine.lock(tasks, agents, settings, &mut |events| progress.show(events))?)
 }

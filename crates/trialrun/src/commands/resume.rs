@@ -1,7 +1,8 @@
 use std::num::NonZeroU32;
 
 use trialrun_core::{Model, Settings};
-use trialrun_engine::rerun::{Baseline, Changes};
+use trialrun_engine::load_tasks;
+use trialrun_engine::rerun::{Baseline, Changes, tidy};
 
 use super::run::flags::{BudgetFlags, FilterFlags};
 use crate::exit::Outcome;
@@ -53,7 +54,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args, project: &Project) -> Outcome {
-    let store = project.store()?;
+    let mut store = project.store()?;
+    tidy(&mut store)?;
     let sources = [args.tasks, args.path].concat();
     if sources.is_empty() && args.filters.filter() != Default::default() {
         let error =
@@ -69,7 +71,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         ..configured
     };
     let changes = Changes {
-        tasks: super::run::select(&sources, &[], &args.filters, &store)?,
+        tasks: super::run::select(&sources, &[], &args.filters, |it| load_tasks(it, &store))?,
         attempts: args.attempts.map(u32::from),
         models: args.model,
         settings: args.budgets.over(given),

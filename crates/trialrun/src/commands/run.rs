@@ -7,9 +7,11 @@ use std::collections::HashSet;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
-use trialrun_core::{Error, Model, Settings, Task};
-use trialrun_engine::rerun::{Baseline, Grounds, read_agents};
+use trialrun_core::{Blobs, Error, Model, Settings, Task};
+use trialrun_engine::dataset::peek_tasks;
+use trialrun_engine::rerun::{Baseline, Grounds, Unkept, read_agents, tidy};
 use trialrun_engine::{Request, load_tasks};
+use trialrun_formats::Loaded;
 use trialrun_formats::experiment::Filter;
 use trialrun_store::Store;
 
@@ -97,6 +99,12 @@ pub struct Args {
     paired: Vec<(String, Option<Model>)>,
 }
 
+impl Args {
+    fn keeps_nothing(&self) -> bool {
+        self.dry_run && self.pilot.is_none()
+    }
+}
+
 pub fn run(mut args: Args, project: &Project) -> Outcome {
     args.tasks.append(&mut args.path);
     file::merge(&mut args)?;
@@ -104,12 +112,13 @@ pub fn run(mut args: Args, project: &Project) -> Outcome {
     if args.locked.is_empty() {
         require(!(args.tasks.is_empty() && args.sets.is_empty()), !args.paired.is_empty())?;
     }
-    let (store, _scratch) = match args.dry_run && args.pilot.is_none() {
+    let (mut store, _scratch) = match args.keeps_nothing() {
         true if !Store::exists(project.store_folder()) => {
             project.scratch_store().map(|(store, folder)| (store, Some(folder)))?
         }
         _ => (Store::create(project.store_folder())?, None),
     };
+    tidy(&mut store)?;
     let (request, grounds) = request(&args, project, &store)?;
     let (engine, pace) = (project.engine(store, &args.sandbox)?, args.pace.pace(project));
     if !args.dry_run && args.pilot.is_none() {
@@ -164,14 +173,19 @@ fn request(args: &Args, project: &Project, store: &Store) -> Result<(Request, Gr
     let mut errors = Vec::new();
     let Request { agents, settings, .. } = &mut request;
     let models = models(&args.model, project)?;
-    match read_agents(&args.paired, &models, agents, settings, store) {
+    let blobs: &dyn Blobs = if args.keeps_nothing() { &Unkept } else { store };
+    match read_agents(&args.paired, &models, agents, settings, blobs) {
         Ok(warnings) => view::warn(&warnings),
         Err(error) => errors.push(error),
     }
     if errors.is_empty() && !args.model.is_empty() && agents.iter().all(|it| it.model.is_none()) {
         view::warn(&[Error::new("none of these agents uses a model, so -m has no effect")]);
     }
-    match select(&args.tasks, &args.sets, &args.filters, store) {
+    let load = |sources: &[String]| match args.keeps_nothing() {
+        true => peek_tasks(sources, Some(store)),
+        false => load_tasks(sources, store),
+    };
+    match select(&args.tasks, &args.sets, &args.filters, load) {
         Ok(tasks) => request.tasks.extend(tasks),
         Err(more) => errors.extend(more),
     }
@@ -194,10 +208,10 @@ pub(super) fn select(
     sources: &[String],
     sets: &[(String, Filter)],
     filters: &FilterFlags,
-    store: &Store,
+    load: impl Fn(&[String]) -> Result<Loaded, Vec<Error>>,
 ) -> Result<Vec<Task>, Vec<Error>> {
     let load = |sources: &[String]| {
-        load_tasks(sources, store).inspect(|it| view::warn(&it.warnings)).map(|it| it.tasks)
+        load(sources).inspect(|it| view::warn(&it.warnings)).map(|it| it.tasks)
     };
     let mut tasks = load(sources)?;
     for (source, filter) in sets {

@@ -15,7 +15,7 @@ pub fn read(names: &[String], given: &Settings, store: &Store) -> Result<Option<
         let lock = match Path::new(name).is_file() || name.contains('/') || name.ends_with(".json")
         {
             true => Lock::read(name.as_ref()).and_then(|it| with_leave(it, given, name))?,
-            false => Lock::of_run(store.run(Some(name))?, store)?,
+            false => Lock::to_run_again(name, given, store)?,
         };
         let Some(first) = &mut whole else {
             whole = Some(lock);
