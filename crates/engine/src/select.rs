@@ -49,7 +49,8 @@ pub fn read_tasks(
             continue;
         };
         all.warnings.extend(loaded.warnings);
-        for task in loaded.tasks {
+        for mut task in loaded.tasks {
+            holdout::read_visibility(&mut task);
             match seen.insert(task.name.clone(), task.source.clone()) {
                 None => all.tasks.push(task),
                 Some(other) if other == task.source => {}

@@ -9,7 +9,13 @@ pub fn record(task: &Task) -> Vec<u8> {
     let mut task = Task { source: String::new(), ..task.clone() };
     let separate = task.judge.separate.as_mut().map(|it| &mut it.environment);
     for environment in [&mut task.environment].into_iter().chain(separate) {
-        environment.image.steps.iter_mut().for_each(|step| without_folders(&mut step.place));
+        for place in environment.image.steps.iter_mut().map(|step| &mut step.place) {
+            without_folders(place);
+            // A comment there moves the line and changes nothing.
+            if place.starts_with("task.toml:") {
+                *place = "task.toml".into();
+            }
+        }
     }
     serde_json::to_vec(&task).expect("our values have string keys")
 }

@@ -109,3 +109,15 @@ fn a_held_out_dataset_holds_its_tasks_out_however_they_are_reached() {
     user.run("dataset import set").expect(0);
     assert_eq!(column(&user.json("list tasks before@1", 0)["tasks"], "held_out"), [false, true]);
 }
+
+#[test]
+fn holdout_may_be_spelled_as_people_do() {
+    let project = Project::new();
+    for (name, spelling) in
+        [("a", "Holdout"), ("b", "held-out"), ("c", "hold_out"), ("d", "public")]
+    {
+        project.task(name).set(&format!("metadata.visibility = '{spelling}'"));
+    }
+    let listed = project.json("list tasks tasks", 0);
+    assert_eq!(column(&listed["tasks"], "held_out"), [true, true, true, false]);
+}

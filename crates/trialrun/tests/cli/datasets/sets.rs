@@ -80,6 +80,8 @@ fn diff_and_verify_name_what_changed() {
         project.task(name);
     }
     project.run("dataset create d@1 tasks").expect(0);
+    let settings = fs::read_to_string(project.path("tasks/same/task.toml")).unwrap();
+    project.write("tasks/same/task.toml", format!("# A remark.\n{settings}"));
     project.run("dataset verify d@1").expect(0).says("5 tasks, whole in the store");
     project.task("judged").test("exit 1");
     project.task("worded").file("instruction.md", "Other words.").set("metadata.tags = ['x']");
