@@ -19,7 +19,7 @@ use crate::select::Unkept;
 #[derive(Serialize, Deserialize)]
 struct Contents {
     dataset: Manifest,
-    /// Root filesystems, by the names that tasks ask for.
+    /// OCI archives, by the names that tasks ask for.
     images: BTreeMap<String, Digest>,
 }
 

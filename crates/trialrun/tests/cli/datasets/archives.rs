@@ -82,8 +82,8 @@ fn images_travel_on_request_and_replace_none() {
         author.run(&format!("dataset export d@1 {line}")).expect(0);
     }
     let [with, again] = ["a", "again"].map(|it| fs::read(author.path(it)).unwrap());
-    assert!(with == again && Unpacked::read(&author, "a").holds("of the image"));
-    assert!(!Unpacked::read(&author, "without").holds("of the image"));
+    assert!(with == again && Unpacked::read(&author, "a").holds("oci-layout"));
+    assert!(!Unpacked::read(&author, "without").holds("oci-layout"));
     user.write("a", with);
     assert_eq!(user.json("dataset import a", 0)["images"], json!([DEBIAN]));
     assert_eq!(column(&user.json("image list", 0)["images"], "name"), [DEBIAN]);
