@@ -75,6 +75,7 @@ impl<'a> Source<'a> {
             _ if line.contains(|it: char| it.is_whitespace() && !it.is_ascii()) => {
                 "replace the non-breaking space on this line with a plain one"
             }
+            _ if self.text.starts_with("```") => "remove the Markdown fence around the text",
             Format::Toml => {
                 "write each key once, as key = \"text\", key = 2 or key = [\"a\", \"b\"]"
             }
