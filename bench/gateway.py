@@ -42,7 +42,7 @@ workdir = "/app"
 network_mode = "no-network"
 
 [[trialrun.checks]]
-command = "true"
+run = "true"
 """
 
 

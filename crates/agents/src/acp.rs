@@ -84,7 +84,7 @@ impl Client {
     }
 
     pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
-        self.session.map_or(Ok(()), |(peer, _)| peer.close(sandbox))?;
+        self.session.map_or(Ok(()), |(peer, _)| peer.close(sandbox, assignment))?;
         self.launcher.close(sandbox, assignment)
     }
 }

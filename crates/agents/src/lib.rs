@@ -75,7 +75,7 @@ enum Voice {
     Nop,
     Oracle,
     Command(command::Launcher),
-    Acp(acp::Client),
+    Acp(Box<acp::Client>),
     Model(Box<tool_loop::ToolLoop>),
 }
 
@@ -93,7 +93,7 @@ impl<'a> Dialogue<'a> {
             Program::Command { command, .. } => {
                 let launcher = command::Launcher::new(agent, command, sandbox, assignment)?;
                 match agent.setup.acp {
-                    true => Voice::Acp(acp::Client::new(launcher)),
+                    true => Voice::Acp(acp::Client::new(launcher).into()),
                     false => Voice::Command(launcher),
                 }
             }
@@ -143,7 +143,7 @@ impl<'a> Dialogue<'a> {
         match self.voice {
             Voice::Acp(client) => client.close(sandbox, assignment)?,
             Voice::Command(launcher) => launcher.close(sandbox, assignment)?,
-            Voice::Model(model) => model.close(sandbox)?,
+            Voice::Model(model) => model.close(sandbox, assignment)?,
             Voice::Nop | Voice::Oracle => {}
         }
         Ok(self.laid.take_back(sandbox)?)
@@ -200,7 +200,7 @@ fn started(exit: Exit) -> Result<Exit, Fault> {
 }
 
 /// The last paragraph that a program printed.
-pub fn last_words(output: &Output) -> Option<String> {
+fn last_words(output: &Output) -> Option<String> {
     const BYTES: usize = 2000;
     let kept = output.kept();
     let tail = String::from_utf8_lossy(&kept[kept.len().saturating_sub(BYTES)..]);

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use trialrun_core::{Context, Output, Result};
 use trialrun_sandbox::{Attached, Command, Sandbox};
 
+use crate::Assignment;
 use crate::state::HOME;
 
 const MAX_LINE_BYTES: u64 = 32 << 20;
@@ -108,15 +109,15 @@ impl Peer {
     }
 
     /// Ends this process alone: what it left running stays for the judge.
-    pub fn close(self, sandbox: &mut dyn Sandbox) -> Result<()> {
+    pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
         drop(self.outgoing);
-        let (began, mut heard) = (Instant::now(), Err(RecvTimeoutError::Timeout));
-        while began.elapsed() < GRACE && heard != Err(RecvTimeoutError::Disconnected) {
-            heard = self.incoming.recv_timeout(TICK);
+        let began = Instant::now();
+        while began.elapsed() < GRACE && assignment.go_on() {
+            if self.incoming.recv_timeout(TICK) == Err(RecvTimeoutError::Disconnected) {
+                return Ok(());
+            }
         }
-        let Some(pid) = self.pid.filter(|_| heard != Err(RecvTimeoutError::Disconnected)) else {
-            return Ok(());
-        };
+        let Some(pid) = self.pid else { return Ok(()) };
         let argv = ["bash", "-c", &format!("kill -KILL {pid}")].map(Into::into).into();
         sandbox
             .run(&Command { argv, ..self.command }, &mut || began.elapsed() < 2 * GRACE)

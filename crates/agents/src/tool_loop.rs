@@ -97,8 +97,8 @@ impl ToolLoop {
         Ok(acted)
     }
 
-    pub fn close(self, sandbox: &mut dyn Sandbox) -> Result<()> {
-        self.toolbox.close(sandbox)
+    pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
+        self.toolbox.close(sandbox, assignment)
     }
 }
 

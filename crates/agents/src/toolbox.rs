@@ -135,8 +135,8 @@ impl Toolbox {
         Ok(format!("{}{status}", shown.text()))
     }
 
-    pub fn close(self, sandbox: &mut dyn Sandbox) -> Result<()> {
-        self.servers.into_iter().try_for_each(|server| server.peer.close(sandbox))
+    pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
+        self.servers.into_iter().try_for_each(|server| server.peer.close(sandbox, assignment))
     }
 }
 

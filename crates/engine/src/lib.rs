@@ -79,6 +79,7 @@ impl Engine {
 pub fn check_provider(name: &str) -> Result<()> {
     match name {
         "native" => Ok(()),
-        _ => Err(Error::new(format!("there is no sandbox provider `{name}`")).hint("this version has only `native`")),
+        _ => Err(Error::new(format!("there is no sandbox provider `{name}`"))
+            .hint("this version has only `native`")),
     }
 }

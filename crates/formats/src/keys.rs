@@ -91,7 +91,8 @@ pub fn check_artifact(artifact: &Value) {
 fn check_table(table: &Value, known: &[&str]) {
     for (key, value) in table.entries().iter().filter(|(key, _)| !known.contains(key)) {
         let homes: Vec<String> = (TABLES.iter().chain(&[("trialrun", TRIALRUN)]))
-            .filter(|(_, keys)| keys.contains(key))
+            // Real tasks have a `tools` key of their own, which is no slip.
+            .filter(|(_, keys)| keys.contains(key) && *key != "tools")
             .map(|(name, _)| match *name {
                 "" => "above the first table".into(),
                 name => format!("under [{name}]"),

@@ -271,7 +271,7 @@ mod tests {
         assert_eq!(seen.path, "/v1/messages?a=b");
         assert_eq!(format!("http://{}", seen.headers["host"]), server.url());
         assert!(!seen.headers.contains_key("proxy-connection"));
-        assert_eq!(egress.close()[0].refused, None);
+        assert_eq!(egress.contacts()[0].refused, None);
     }
 
     #[test]
@@ -290,7 +290,7 @@ mod tests {
         far.write_all(&word).unwrap();
         client.read_exact(&mut word).unwrap();
         assert_eq!(&word, b"ping");
-        egress.close();
+        egress.contacts();
         assert_eq!(far.read(&mut word).unwrap(), 0);
     }
 }

@@ -116,6 +116,22 @@ fn pi() {
 }
 
 #[test]
+fn pi_keeps_what_it_knows_of_a_model() {
+    let server = rig::solver();
+    let (project, true) = (rig::project(&server), has_installer()) else { return };
+    rig::variant(&project, "from = 'pi'\nsettings.defaultThinkingLevel = 'high'");
+    for (model, field) in [
+        ("anthropic/claude-opus-5-6", "/thinking"),
+        ("azure/gpt-5.5", "/reasoning"),
+        ("google/gemini-2.5-pro", "/generationConfig/thinkingConfig"),
+    ] {
+        run(&project, "./mine", model, &model[..5]);
+        assert!(server.requests().pop().unwrap().body.pointer(field).is_some(), "{model}");
+    }
+    assert_eq!(server.requests()[2].body["reasoning"]["effort"], "high");
+}
+
+#[test]
 #[ignore = "installs 400 MB"]
 fn codex() {
     solves("codex", &["openai/gpt-5.5"]);
@@ -145,6 +161,15 @@ fn opencode() {
 #[ignore = "installs 900 MB"]
 fn mini_swe_agent() {
     solves("mini-swe-agent", &["openai/m", "anthropic/m"]);
+    let server = Server::start(|request| rig::commands(request, &[SOLUTION, SUBMIT]));
+    let (project, true) = (rig::project(&server), has_installer()) else { return };
+    let toml =
+        "system_prompt = 'Be {{ a }} heron.'\nsettings.agent.instance_template = 'Job: {{task}}'";
+    rig::variant(&project, &format!("from = 'mini-swe-agent'\n{toml}"));
+    run(&project, "./mine", "openai/m", "varied");
+    let first = server.requests().remove(0);
+    assert_eq!(first.body["messages"][0]["content"], "Be {{ a }} heron.");
+    assert!(first.last_user_text.starts_with("Job: Write the answer"));
 }
 
 #[test]

@@ -13,9 +13,9 @@ print(sum(len(step.tool_calls or []) for step in steps))";
 
 /// Checks the run's first trial.
 pub fn check(project: &Project, run: &str) {
-    let places =
-        ["harbor", "../trialrun-bench/harbor"].map(|it| testbed().join(it).join("bin/python"));
-    let Some(python) = needs("Harbor", places.into_iter().find(|it| it.exists())) else { return };
+    let python = testbed().join("harbor/bin/python");
+    let python = testbed().join("harbor/installed").exists().then_some(python);
+    let Some(python) = needs("Harbor, from `scripts/agent-peers harbor`", python) else { return };
     let trial = rig::trial(project, run, 1);
     let calls =
         trialrun_gateway::recorded_calls(&rig::store(project), trial.calls.unwrap()).unwrap();

@@ -189,3 +189,15 @@ fn any_acp_command_is_an_agent() {
     assert_eq!(rig::log(&project, &trial), "Done.\na warning\n");
     project.run("run tasks -a acp:absent").expect(3).says("opened no ACP session");
 }
+
+#[test]
+fn an_acp_agent_is_stopped_at_the_deadline_even_where_services_stay() {
+    let project = Project::new();
+    project.task("plain").set("agent.timeout_sec = 1\ntrialrun.services = true");
+    let before_the_end = ACP_AGENT.split("say '\"id\":3").next().unwrap();
+    project.write("mine/main.sh", format!("{before_the_end}while :; do read -rt 1; done"));
+    project.write("mine/agent.toml", "protocol = 'acp'\ncommand = 'exec bash /agent/main.sh'");
+    assert_eq!(project.json("run tasks -a mine --name r", 0)["summary"][0]["mean"], 1.0);
+    let trial = rig::trial(&project, "r", 1);
+    assert_eq!((trial.ended, trial.survivors), (Some(Ended::Timeout), 0));
+}
