@@ -13,6 +13,8 @@ pub struct Assignment<'a> {
     pub env: Env,
     /// The task's and the agent's own.
     pub mcp_servers: Vec<McpServer>,
+    /// It can reach nothing outside but its model.
+    pub offline: bool,
     pub workdir: String,
     pub user: Option<String>,
     /// With the protocols that its model speaks, preferred first.

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use trialrun_core::{Agent, Cause, Env, Fault, Feature, Network, Result, Setup};
+use trialrun_core::{Agent, Cause, Env, Fault, Feature, Result, Setup};
 use trialrun_sandbox::{Command, Sandbox, TASK_FOLDER};
 
 use crate::state::{self, HOME, Parcel, SKILLS};
@@ -117,7 +117,7 @@ fn variables(agent: &Agent, assignment: &Assignment, servers: &[String]) -> Env 
         ("INSTALL", setup.install.as_ref().map(|_| INSTALL_FOLDER.into())),
         ("API", api(agent, assignment).map(String::from)),
         ("SMALL_MODEL", small_model(agent)),
-        ("OFFLINE", flag(assignment.task.environment.network == Network::None)),
+        ("OFFLINE", flag(assignment.offline)),
         ("ACP", flag(setup.acp)),
         ("TOOLS", setup.tools.as_ref().map(|it| it.join(","))),
         ("MCP_SERVERS", (!servers.is_empty()).then(|| servers.join(","))),

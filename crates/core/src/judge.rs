@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Env, Environment, Scoring};
+use crate::{Digest, Env, Environment, Network, Scoring};
 
 /// How a task is graded.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -12,6 +12,8 @@ pub struct Judge {
     pub timeout_sec: f64,
     pub user: Option<String>,
     pub env: Env,
+    /// Takes the place of its environment's while it runs.
+    pub network: Option<Network>,
     /// Present when the judge runs on a fresh image instead of in the agent's sandbox.
     pub separate: Option<Separate>,
     pub scoring: Scoring,
@@ -23,10 +25,9 @@ impl Judge {
     /// The same wherever on disk the judge was read from.
     pub fn digest(&self) -> Digest {
         let mut judge = self.clone();
-        for step in judge.separate.iter_mut().flat_map(|it| &mut it.environment.image.steps) {
-            step.place.clear();
-        }
-        Digest::of_value(&judge)
+        let blank = || Environment::on(crate::Recipe::named(""));
+        let own = judge.separate.as_mut().map(|it| std::mem::replace(&mut it.environment, blank()));
+        Digest::of_value(&(judge, own.map(|it| it.digest())))
     }
 }
 

@@ -15,6 +15,7 @@ pub mod raw_path;
 mod recipe;
 mod run;
 mod scoring;
+mod service;
 mod setup;
 mod task;
 mod trial;
@@ -29,12 +30,15 @@ pub use event::Event;
 pub use history::History;
 pub use judge::{Criterion, Judge, Method, Rule, Separate};
 pub use output::{Log, Output};
-pub use recipe::{Operation, Recipe, Step};
-pub use run::{LockedTask, Origin, Run, Settings, Slot, TrialId, Wave};
+pub use recipe::{Foreign, Operation, Recipe, Step};
+pub use run::{LockedTask, Mount, Origin, Run, Settings, Slot, TrialId, Wave};
 pub use scoring::{Direction, Metric, Metrics, Range, Score, Scoring};
+pub use service::{Artifact, Collect, Health, Hook, MAIN, Service, Sidecar, Volume};
 pub use setup::{Feature, Install, McpServer, Offer, Setup, TaskTool};
 pub use task::{Env, Environment, Limits, Network, Solution, Task, asked_variable};
-pub use trial::{Change, ChangeKind, Claim, Contact, Diff, Ended, Isolation, Timing, Trial, Usage};
+pub use trial::{
+    Change, ChangeKind, Claim, Contact, Diff, Ended, Isolation, Peak, Timing, Trial, Usage,
+};
 pub use verdict::{Basis, Cause, Check, Evidence, Fault, Status, Verdict};
 pub use word::resolve_word;
 

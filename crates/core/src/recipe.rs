@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::Digest;
+use crate::{Digest, Error};
 
 /// How an image is made: a named image, and steps on top of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -10,11 +10,22 @@ pub struct Recipe {
     pub steps: Vec<Step>,
     /// The folder that [`Operation::Copy`] reads.
     pub context: Option<Digest>,
+    /// Present, in place of steps, when only a container engine's own builder can build it.
+    pub foreign: Option<Foreign>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Foreign {
+    /// Names the syntax that we cannot build.
+    pub why: Error,
+    pub dockerfile: String,
+    pub target: Option<String>,
+    pub arguments: crate::Env,
 }
 
 impl Recipe {
     pub fn named(image: impl Into<String>) -> Self {
-        Self { from: image.into(), steps: Vec::new(), context: None }
+        Self { from: image.into(), steps: Vec::new(), context: None, foreign: None }
     }
 
     /// The same wherever on disk the recipe was read from.

@@ -59,6 +59,13 @@ pub struct Settings {
     pub image_aliases: BTreeMap<String, String>,
     pub allow_env: Vec<String>,
     pub allow_hosts: Vec<String>,
+    /// The agent has no network, whatever its task says.
+    #[serde(default)]
+    pub seal: bool,
+    #[serde(default)]
+    pub mounts: Vec<Mount>,
+    /// The provider that ran it.
+    pub sandbox: Option<String>,
     pub allow_change: Vec<String>,
     pub score_range: Option<Range>,
     /// Grades rubrics that name no model, and reads claims of success.
@@ -77,6 +84,15 @@ pub struct Settings {
     /// By the agent's name. They change no result, and let `resume` see that a source has changed.
     #[serde(default)]
     pub agent_origins: BTreeMap<String, Origin>,
+}
+
+/// A folder of the user's that trials see, read-only.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mount {
+    pub source: String,
+    pub at: String,
+    /// Of the names, sizes and times of its files.
+    pub fingerprint: Digest,
 }
 
 /// Where an agent was read from.

@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Judge, Offer, Recipe};
+use crate::{Collect, Digest, Health, Judge, Offer, Recipe, Service, Sidecar};
 
 /// Environment variables. A value that is wholly `${NAME}` or `${NAME:-default}` asks for a host
 /// variable; it stays in that form here, so that no secret is stored.
@@ -27,10 +28,14 @@ pub struct Task {
     pub environment: Environment,
     pub agent_timeout_sec: Option<f64>,
     pub agent_user: Option<String>,
+    /// Takes the place of the environment's while the agent acts.
+    pub agent_network: Option<Network>,
     /// The agent is to leave services running, so detached processes outlive its deadline.
     pub services: bool,
     #[serde(default)]
     pub offer: Offer,
+    #[serde(default)]
+    pub collect: Collect,
     pub judge: Judge,
     pub solution: Option<Solution>,
 }
@@ -44,12 +49,25 @@ impl Task {
     pub fn digest(&self) -> Digest {
         Digest::of_value(&(
             &self.instruction,
-            self.environment.image.digest(),
-            (&self.environment.workdir, &self.environment.env),
-            (self.environment.network, self.environment.limits),
+            self.environment.digest(),
             (self.agent_timeout_sec, &self.agent_user, self.services),
-            &self.offer,
+            (&self.agent_network, &self.offer, &self.collect),
         ))
+    }
+
+    pub fn agent_network(&self) -> &Network {
+        self.agent_network.as_ref().unwrap_or(&self.environment.network)
+    }
+
+    pub fn judge_network(&self) -> &Network {
+        let separate = self.judge.separate.as_ref().map(|it| &it.environment);
+        self.judge.network.as_ref().unwrap_or(&separate.unwrap_or(&self.environment).network)
+    }
+
+    /// The agent's and a separate judge's, each followed by its sidecars'.
+    pub fn environments(&self) -> impl Iterator<Item = &Environment> {
+        let separate = self.judge.separate.as_ref().map(|it| &it.environment);
+        [&self.environment].into_iter().chain(separate).flat_map(Environment::with_sidecars)
     }
 }
 
@@ -62,13 +80,54 @@ pub struct Environment {
     pub env: Env,
     pub network: Network,
     pub limits: Limits,
+    #[serde(default)]
+    pub service: Service,
+    /// Must pass before the agent begins.
+    pub ready: Option<Health>,
+    #[serde(default)]
+    pub sidecars: Vec<Sidecar>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+impl Environment {
+    /// With Harbor's defaults.
+    pub fn on(image: Recipe) -> Self {
+        let (workdir, env, limits, service, ready, sidecars) = Default::default();
+        let (build_timeout_sec, network) = (600.0, Network::Public);
+        Self { image, build_timeout_sec, workdir, env, network, limits, service, ready, sidecars }
+    }
+
+    pub fn with_sidecars(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.sidecars.iter().map(|it| &it.environment))
+    }
+
+    /// The same wherever on disk it was read from.
+    pub fn digest(&self) -> Digest {
+        let sidecars: Vec<_> =
+            self.sidecars.iter().map(|it| (&it.name, it.environment.digest())).collect();
+        Digest::of_value(&(
+            (self.image.digest(), &self.workdir, &self.env),
+            (&self.network, self.limits, &self.service, &self.ready, sidecars),
+        ))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Network {
     None,
+    /// Names, `*.suffix` patterns, addresses and CIDR ranges.
+    Allowlist(Vec<String>),
     Public,
+}
+
+impl fmt::Display for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => f.write_str("none"),
+            Self::Allowlist(hosts) => write!(f, "only {}", hosts.join(", ")),
+            Self::Public => f.write_str("public"),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -76,6 +135,8 @@ pub struct Limits {
     pub cpus: Option<f64>,
     pub memory_mb: Option<u64>,
     pub storage_mb: Option<u64>,
+    /// Threads count too.
+    pub processes: Option<u32>,
 }
 
 /// The reference solution, which `oracle` runs.

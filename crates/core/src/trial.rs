@@ -35,6 +35,20 @@ pub struct Trial {
     pub survivors: usize,
     pub hosts: Vec<Contact>,
     pub isolation: Isolation,
+    #[serde(default)]
+    pub peak: Peak,
+    /// The files that its task collects: a tar archive for each service that has some.
+    #[serde(default)]
+    pub artifacts: std::collections::BTreeMap<String, Digest>,
+}
+
+/// The most that was seen in use while the agent acted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Peak {
+    pub memory_mb: u64,
+    pub processes: u32,
+    pub storage_mb: u64,
+    pub cpu_sec: f64,
 }
 
 /// Milliseconds spent in each stage.

@@ -100,6 +100,7 @@ impl<'a> Venue<'a> {
             blobs: &*plan.blobs,
             env,
             mcp_servers: [&task.offer.mcp_servers[..], &agent.setup.mcp_servers].concat(),
+            offline: *task.agent_network() == Network::None,
             workdir: scene.workdir.clone(),
             user: task.agent_user.clone().or_else(|| scene.user.clone()),
             model: session.map(|it| (it, plan.gateway.protocols(it.model()))),

@@ -93,7 +93,7 @@ impl Engine {
         let mut tasks =
             load_tasks(&[PROBE.into()], &self.store).map_err(|mut errors| errors.remove(0))?.tasks;
         tasks[0].environment.limits =
-            Limits { cpus: Some(1.0), memory_mb: Some(256), storage_mb: None };
+            Limits { cpus: Some(1.0), memory_mb: Some(256), ..Limits::default() };
         let (agents, _) = load_agents(&["builtin:oracle".into()], &[], &*self.store)?;
         let request = Request {
             name: None,

@@ -217,14 +217,14 @@ impl<'a> Value<'a> {
     }
 
     /// What `choices` gives for this string, in any letter case.
-    pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
+    pub fn choice<T: Clone>(&self, choices: &[(&str, T)]) -> Option<T> {
         let word = self.string()?;
         let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word));
         if found.is_none() {
             let names = choices.iter().map(|(name, _)| *name);
             self.error(format!("`{}` cannot be \"{word}\"", self.name), suggestion(word, names));
         }
-        found.map(|(_, choice)| *choice)
+        found.map(|(_, choice)| choice.clone())
     }
 
     /// A user's name or id.

@@ -1,11 +1,9 @@
 //! The `[environment]` table, and the image that goes with it.
 
-use trialrun_core::{Environment, Limits, Network, Operation, Recipe, Result, Step};
+use trialrun_core::{Environment, Limits, Network, Recipe, Result};
 
-use crate::dockerfile::{self, literal_word};
 use crate::document::Value;
-use crate::ignore_file::IgnoreFile;
-use crate::pack::{Contents, Part};
+use crate::pack::Part;
 use crate::task::Reader;
 
 const NO_ALLOWLIST: &str = "set network_mode to \"public\" or \"no-network\"";
@@ -22,40 +20,13 @@ impl Reader<'_> {
     pub fn agent_environment(&self) -> Environment {
         let table = self.root.get("environment");
         let mut environment = settings(&table);
-        check_phase_network(&self.root.get("agent"), environment.network);
-        if let Some(image) = self.report.ok(self.agent_image(&table, &environment.workdir)) {
+        check_phase_network(&self.root.get("agent"), &environment.network);
+        let image = self.refuse_compose(Part::Environment);
+        let image = image.and_then(|()| self.agent_image(&table, &environment.workdir));
+        if let Some(image) = self.report.ok(image) {
             environment.image = image;
         }
         environment
-    }
-
-    fn agent_image(&self, table: &Value, workdir: &Option<String>) -> Result<Recipe> {
-        self.refuse_compose(Part::Environment)?;
-        let (ours, harbors) = (self.root.get("trialrun").get("image"), table.get("docker_image"));
-        let key = if ours.exists() { &ours } else { &harbors };
-        if !key.exists() {
-            return self.dockerfile(Part::Environment);
-        }
-        let mut recipe = Recipe::named(key.string().unwrap_or_default().trim());
-        if self.has("environment/Dockerfile") {
-            if !harbors.exists() && self.context(Part::Environment)?.names().any(is_payload) {
-                ours.warn(
-                    "this image replaces the Dockerfile, so nothing in environment/ is copied",
-                    "remove the Dockerfile to have the files copied into the working directory, \
-                     or remove this key and pass --image-alias to replace only the base image",
-                );
-            }
-            return Ok(recipe);
-        }
-        let files = self.context(Part::Environment)?;
-        if !files.is_empty() {
-            let enter = workdir.as_deref().map(|path| Operation::Workdir(literal_word(path)));
-            let copy = Operation::Copy { sources: vec![".".into()], destination: ".".into() };
-            let step = |operation| Step { place: key.place(), operation };
-            recipe.steps = enter.into_iter().chain([copy]).map(step).collect();
-            recipe.context = Some(files.pack(self.blobs)?);
-        }
-        Ok(recipe)
     }
 
     pub fn refuse_compose(&self, part: Part) -> Result<()> {
@@ -66,30 +37,6 @@ impl Reader<'_> {
         }
         Ok(())
     }
-
-    pub fn dockerfile(&self, part: Part) -> Result<Recipe> {
-        let path = format!("{}/Dockerfile", part.path());
-        let hint = "add it, or name an image with docker_image under [environment]";
-        let text = self.folder.required_text(&path, hint)?;
-        let mut recipe = dockerfile::parse(&text, &self.folder.shown(path), self.report);
-        if recipe.steps.iter().any(|step| matches!(step.operation, Operation::Copy { .. })) {
-            let context = self.context(part)?;
-            dockerfile::check_sources(&recipe, &context, part, self.report);
-            recipe.context = Some(context.pack(self.blobs)?);
-        }
-        Ok(recipe)
-    }
-
-    fn context(&self, part: Part) -> Result<Contents<'_>> {
-        let dockerignore = IgnoreFile::docker(self.folder, part.path())?;
-        let mut ignored = vec![&dockerignore];
-        ignored.extend((part == Part::Tests).then_some(&self.harborignore));
-        Contents::of(self.folder, part, &ignored, self.report)
-    }
-}
-
-fn is_payload(name: &std::path::Path) -> bool {
-    !matches!(name.to_str(), Some("Dockerfile" | ".dockerignore"))
 }
 
 /// All of an environment table but its image, which is left unnamed.
@@ -106,7 +53,6 @@ pub fn settings(table: &Value) -> Environment {
     }
     let workdir = table.get("workdir");
     Environment {
-        image: Recipe::named(""),
         build_timeout_sec: table.get("build_timeout_sec").seconds().unwrap_or(600.0),
         workdir: workdir.string().and_then(|path| {
             workdir.expect(path.starts_with('/').then(|| path.into()), "absolute", "\"/app\"")
@@ -117,7 +63,9 @@ pub fn settings(table: &Value) -> Environment {
             cpus: table.get("cpus").number("a number above 0", "2", |cpus| cpus > 0.0),
             memory_mb: megabytes(table, "memory"),
             storage_mb: megabytes(table, "storage"),
+            processes: None,
         },
+        ..Environment::on(Recipe::named(""))
     }
 }
 
@@ -139,7 +87,7 @@ fn network_mode(table: &Value) -> Option<Network> {
 fn network(table: &Value) -> Network {
     let flag = table.get("allow_internet");
     let legacy = flag.boolean().map(|open| if open { Network::Public } else { Network::None });
-    let network = network_mode(table).or(legacy).unwrap_or(Network::Public);
+    let network = network_mode(table).or(legacy.clone()).unwrap_or(Network::Public);
     if legacy.is_some_and(|legacy| legacy != network) {
         flag.warn(format!("`{}` is overruled by `network_mode`", flag.name), "remove one of them");
     }
@@ -147,8 +95,8 @@ fn network(table: &Value) -> Network {
 }
 
 /// `phase` is the `[agent]` or the `[verifier]` table.
-pub fn check_phase_network(phase: &Value, baseline: Network) {
-    if network_mode(phase).is_some_and(|network| network != baseline) {
+pub fn check_phase_network(phase: &Value, baseline: &Network) {
+    if network_mode(phase).is_some_and(|network| network != *baseline) {
         phase.get("network_mode").refuse(
             "a network that differs from the environment's is",
             "set network_mode under [environment], or for a separate judge under \

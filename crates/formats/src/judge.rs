@@ -23,7 +23,7 @@ impl Reader<'_> {
         }
         let method = checks::method(&ours.get("checks"));
         let mut separate = self.is_separate().then(|| self.separate(agents));
-        let network = separate.as_ref().map_or(agents.network, |it| it.environment.network);
+        let network = separate.as_ref().map_or(&agents.network, |it| &it.environment.network);
         check_phase_network(&verifier, network);
         let allow_change = ours.get("allow_change").strings();
         let mut judge = Judge {
@@ -31,6 +31,7 @@ impl Reader<'_> {
             timeout_sec: verifier.get("timeout_sec").seconds().unwrap_or(DEFAULT_TIMEOUT_SEC),
             user: verifier.get("user").user(),
             env: verifier.get("env").env(),
+            network: None,
             separate: None,
             scoring: scoring(&ours, &method),
             allow_change: (allow_change.iter())

@@ -10,6 +10,7 @@ mod environment;
 pub mod experiment;
 mod folder;
 mod ignore_file;
+mod image;
 mod judge;
 mod keys;
 mod offer;

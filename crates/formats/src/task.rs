@@ -73,6 +73,8 @@ impl Reader<'_> {
             environment,
             agent_timeout_sec,
             agent_user,
+            agent_network: None,
+            collect: Default::default(),
             services,
             offer: crate::offer::offer(&self.root),
             judge: judge?,

@@ -290,7 +290,7 @@ mod tests {
         far.write_all(&word).unwrap();
         client.read_exact(&mut word).unwrap();
         assert_eq!(&word, b"ping");
-        egress.contacts();
+        drop(egress);
         assert_eq!(far.read(&mut word).unwrap(), 0);
     }
 }

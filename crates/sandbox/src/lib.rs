@@ -1,12 +1,14 @@
 //! Images, and sandboxes that run commands on them. Nothing here knows of tasks or scores.
 
 mod alias;
+mod image;
 mod native;
 mod oci;
 mod provider;
 mod tree;
 
 pub use alias::resolve_alias;
+pub use image::{Image, Site};
 pub use native::{Native, Options, serve_if_asked};
 pub use provider::*;
 pub use tree::list_changes;

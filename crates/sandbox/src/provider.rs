@@ -3,15 +3,23 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Write};
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use trialrun_core::{
-    Blobs, Change, Digest, Env, Isolation, Limits, Output, Recipe, Result, raw_path,
+    Blobs, Change, Digest, Env, Environment, Error, Isolation, Limits, Output, Peak, Recipe,
+    Result, raw_path,
 };
 
+use crate::{Image, Site};
+
 pub trait Provider: Send + Sync {
+    /// Refuses an environment that it cannot give, before anything runs.
+    fn check(&self, _environment: &Environment) -> Result<()> {
+        Ok(())
+    }
+
     /// Builds the recipe's steps on its base image, reusing those built before.
     fn build(&self, recipe: &Recipe, site: &dyn Site) -> Result<Image>;
 
@@ -24,26 +32,17 @@ pub trait Provider: Send + Sync {
     fn start(&self, spec: &Spec, blobs: &dyn Blobs) -> Result<Box<dyn Sandbox>>;
 }
 
-/// What a build needs from its caller.
-pub trait Site {
-    fn blobs(&self) -> &dyn Blobs;
-
-    /// Serves the way out on `listener` until the second value is dropped, and gives the variables
-    /// that point to it.
-    fn connect(&self, listener: TcpListener) -> Result<(Env, Box<dyn Send>)>;
-
-    /// A step that is not in the cache begins.
-    fn announce(&self, step: &str);
-
-    fn go_on(&self) -> bool;
-}
-
 /// One running environment. Dropping it ends its processes and deletes its files.
 pub trait Sandbox: Send {
     fn isolation(&self) -> Isolation;
 
     /// A socket on the sandbox's own loopback address, to be served from outside.
     fn listen(&mut self) -> Result<TcpListener>;
+
+    /// A connection made from inside, to one of [`Spec::hosts`] or to the sandbox's own loopback.
+    fn connect(&mut self, _host: &str, _port: u16) -> Result<TcpStream> {
+        Err(Error::new("this sandbox provider cannot connect to a service"))
+    }
 
     /// Waits for the command's own process only. It is killed once `go_on` says no.
     fn run(&mut self, command: &Command, go_on: &mut dyn FnMut() -> bool) -> Result<Exit>;
@@ -56,6 +55,10 @@ pub trait Sandbox: Send {
 
     /// Whether the kernel has killed a process for exceeding the memory limit.
     fn ran_out_of_memory(&self) -> bool;
+
+    fn peak(&mut self) -> Result<Peak> {
+        Ok(Peak::default())
+    }
 
     /// Lists what differs from the image, and writes up to `max_bytes` of it as a diff. From here
     /// on, what surviving processes change is reported by [`Sandbox::close_judge`].
@@ -83,23 +86,6 @@ pub trait Sandbox: Send {
     fn close_judge(&mut self) -> Result<Judged>;
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Image {
-    /// Lowest first.
-    pub layers: Vec<Digest>,
-    /// The machine's own system folders lie under the layers.
-    pub on_host: bool,
-    pub env: Env,
-    pub workdir: String,
-    pub user: Option<String>,
-}
-
-impl Image {
-    pub fn digest(&self) -> Digest {
-        Digest::of_value(self)
-    }
-}
-
 #[derive(Debug, Clone)]
 pub struct Spec {
     pub image: Image,
@@ -111,12 +97,15 @@ pub struct Spec {
     pub restore: Option<Digest>,
     /// Paths whose changes are left out of `restore`.
     pub undo: Vec<PathBuf>,
+    /// The services that it knows by name.
+    pub hosts: Vec<(String, Ipv4Addr)>,
 }
 
 impl Spec {
     pub fn on(image: Image) -> Self {
         let (workdir, limits) = (image.workdir.clone(), Limits::default());
-        Self { image, workdir, limits, folders: Vec::new(), restore: None, undo: Vec::new() }
+        let (folders, restore, undo, hosts) = Default::default();
+        Self { image, workdir, limits, folders, restore, undo, hosts }
     }
 }
 

@@ -84,6 +84,7 @@ pub fn examine(
     let online: Vec<_> = online.filter(is_steady).filter_map(|task| solved(*task)).collect();
     let mut orders = Vec::new();
     for tried in &online {
+        plan.tasks[tried.task].task.judge.network = Some(Network::None);
         let task = &mut plan.tasks[tried.task].task;
         let separate = task.judge.separate.as_mut().map(|it| &mut it.environment);
         separate.unwrap_or(&mut task.environment).network = Network::None;

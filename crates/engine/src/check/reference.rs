@@ -100,8 +100,7 @@ fn failure(tried: &Tried, blobs: &dyn Blobs) -> Finding {
 }
 
 pub fn has_network(task: &Task) -> bool {
-    let separate = task.judge.separate.as_ref().map(|it| &it.environment);
-    separate.unwrap_or(&task.environment).network != Network::None
+    *task.judge_network() != Network::None
 }
 
 /// Whether its stored files alone give its score.

@@ -51,7 +51,8 @@ fn harbors_keys_are_honoured() {
     assert_eq!((task.judge.timeout_sec, task.judge.user.as_deref()), (1.5, Some("judge")));
     assert_eq!(task.judge.env["KEY"], "${KEY:-x}");
     assert_eq!(task.solution.unwrap().env["SEED"], "7");
-    let limits = Limits { cpus: Some(0.5), memory_mb: Some(2048), storage_mb: Some(512) };
+    let limits =
+        Limits { cpus: Some(0.5), memory_mb: Some(2048), storage_mb: Some(512), processes: None };
     assert_eq!((task.environment.limits, task.environment.network), (limits, Network::None));
     assert!(task.services);
 }

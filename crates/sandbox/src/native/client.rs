@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::net::TcpListener;
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
@@ -30,6 +30,7 @@ pub struct Client {
     supervisor: Helper,
     groups: Groups,
     limits: Limits,
+    hosts: Vec<(String, Ipv4Addr)>,
     single_user: bool,
 }
 
@@ -100,6 +101,7 @@ impl Client {
             supervisor,
             groups,
             limits: spec.limits,
+            hosts: spec.hosts.clone(),
             single_user: native.single_user().is_some(),
         })
     }
@@ -171,6 +173,17 @@ impl Sandbox for Client {
 
     fn listen(&mut self) -> Result<TcpListener> {
         self.ask_for_descriptors("open a port", &Request::Listen).map(|[socket]| socket.into())
+    }
+
+    fn connect(&mut self, host: &str, port: u16) -> Result<TcpStream> {
+        let action = format!("cannot connect to {host}:{port}");
+        let named = self.hosts.iter().find(|it| it.0.eq_ignore_ascii_case(host)).map(|it| it.1);
+        let own = ["localhost", "sandbox"].contains(&host).then_some(Ipv4Addr::LOCALHOST);
+        let address = named.or(own).or(host.parse().ok()).ok_or("the task has no such service");
+        let address = SocketAddrV4::new(address.context(&action)?, port);
+        let [socket] = self.ask_for_descriptors("open a socket", &Request::Socket)?;
+        rustix::net::connect(&socket, &address).context(&action)?;
+        Ok(socket.into())
     }
 
     fn run(&mut self, command: &Command, go_on: &mut dyn FnMut() -> bool) -> Result<Exit> {

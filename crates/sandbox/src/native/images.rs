@@ -219,5 +219,5 @@ impl Native {
 
 pub fn bare(layers: Vec<Digest>, on_host: bool) -> Image {
     let env = [("PATH".to_owned(), DEFAULT_PATH.to_owned())].into();
-    Image { layers, on_host, env, workdir: "/".into(), user: None }
+    Image { layers, on_host, env, workdir: "/".into(), ..Image::default() }
 }

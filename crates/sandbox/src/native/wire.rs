@@ -76,6 +76,8 @@ pub struct Layout {
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Listen,
+    /// Answered with a TCP socket that is not yet connected.
+    Socket,
     Run(Command),
     /// Kills the running command. It has no answer of its own.
     Interrupt,

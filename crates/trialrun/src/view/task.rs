@@ -5,7 +5,7 @@ use trialrun_core::{Digest, Method, Network, Task};
 use trialrun_engine::dataset::stand_in;
 
 use super::results::section;
-use super::{count, one_line, table, word};
+use super::{count, one_line, table};
 
 #[derive(Serialize)]
 pub struct Listing<'a> {
@@ -13,13 +13,13 @@ pub struct Listing<'a> {
     source: &'a str,
     digest: Digest,
     image: &'a str,
-    network: Network,
+    network: &'a Network,
     held_out: bool,
     metadata: serde_json::Map<String, serde_json::Value>,
 }
 
 pub fn listing(task: &Task) -> Listing<'_> {
-    let (image, network) = (&task.environment.image.from, task.environment.network);
+    let (image, network) = (&task.environment.image.from, &task.environment.network);
     Listing {
         name: &task.name,
         source: &task.source,
@@ -42,7 +42,7 @@ pub fn list(tasks: &[Task]) -> String {
                 difficulty.into(),
                 if it.is_held_out() { "held out" } else { "" }.into(),
                 it.environment.image.from.clone(),
-                word(&it.environment.network),
+                it.agent_network().to_string(),
                 it.source.clone(),
             ]
         }),
@@ -70,7 +70,7 @@ pub fn text(task: &Task, instruction: &str) -> String {
         ("source", task.source.clone()),
         ("digest", task.digest().short()),
         ("image", format!("{}{}", environment.image.from, steps.unwrap_or_default())),
-        ("network", word(&environment.network)),
+        ("network", task.agent_network().to_string()),
         (
             "limits",
             limits

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::OFlags;
+use rustix::net;
 use rustix::process::{self, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
 
@@ -64,6 +65,11 @@ impl Supervisor<'_> {
                 Request::Listen => {
                     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
                     self.hand_over(listener.map(|it| vec![it.into()]))
+                }
+                Request::Socket => {
+                    let socket =
+                        net::socket(net::AddressFamily::INET, net::SocketType::STREAM, None);
+                    self.hand_over(socket.map(|it| vec![it]).map_err(Into::into))
                 }
                 Request::Run(command) => {
                     self.children.start(command).or_else(|error| answer::<()>(channel, Err(error)))
