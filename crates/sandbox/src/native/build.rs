@@ -85,8 +85,13 @@ impl Build<'_> {
         let key = Digest::of_value(&(&self.image, key));
         self.image = self.native.cached(key, &watcher(self.site), || {
             let mut image = self.image.clone();
-            let mut sandbox =
-                Client::start(self.native, &Spec::on(image.clone()), self.site.blobs(), Some(key))?;
+            let step = super::step::BuildStep { key, mounts: Vec::new(), streams: Vec::new() };
+            let mut sandbox = Client::start(
+                self.native,
+                &Spec::on(image.clone()),
+                self.site.blobs(),
+                Some(step),
+            )?;
             change(&mut sandbox)?;
             image.layers.push(sandbox.commit()?);
             Ok(image)

@@ -13,10 +13,12 @@ use trialrun_core::{Blobs, Context, Digest, Error, Isolation, Limits, Result};
 use super::Native;
 use super::cgroup::Groups;
 use super::helper::Helper;
+use super::step::BuildStep;
 use super::stub::{Archive, stub};
 use super::wire::{Job, Layout, Request};
 use crate::{
-    Attached, Captured, Command, Content, Exit, Found, JudgeRules, Judged, Sandbox, Selection, Spec,
+    Attached, Captured, Command, Content, Exit, Found, Image, JudgeRules, Judged, Sandbox,
+    Selection, Spec,
 };
 
 /// How often a running command's caller is asked whether to go on.
@@ -39,7 +41,7 @@ impl Client {
         native: &Native,
         spec: &Spec,
         blobs: &dyn Blobs,
-        step: Option<Digest>,
+        step: Option<BuildStep>,
     ) -> Result<Self> {
         if spec.image.layers.len() > MAX_LAYERS {
             return Err(Error::new(format!("the image has more than {MAX_LAYERS} layers"))
@@ -52,17 +54,14 @@ impl Client {
         let groups = native.cgroups.make(&spec.limits);
         let uncapped_mb = spec.limits.memory_mb.filter(|_| groups.memory.is_none());
         let mut layout = Layout {
-            layers: [top].into_iter().chain(spec.image.layers.iter().rev().copied()).collect(),
-            on_host: spec.image.on_host,
-            hidden: if spec.image.on_host { raw(&native.hidden) } else { Vec::new() },
             workdir: spec.workdir.clone(),
             owner: spec.image.user.clone(),
-            step,
+            step: step.as_ref().map(|it| it.key),
             restore: spec.restore.map(|_| raw(&spec.undo)),
-            private: Vec::new(),
-            shared: Vec::new(),
             data_bytes: uncapped_mb.map(|megabytes| megabytes.saturating_mul(1 << 20)),
+            ..layout_of(native, &spec.image)
         };
+        layout.layers.insert(0, top);
         let mut streams = Vec::from_iter(spec.restore.map(|diff| blobs.open(diff)).transpose()?);
         for folder in &spec.folders {
             let at = folder.at.clone();
@@ -85,6 +84,10 @@ impl Client {
             };
             layout.private.push(at);
             streams.push(stream);
+        }
+        if let Some(step) = step {
+            layout.mounts = step.mounts;
+            streams.extend(step.streams);
         }
         let doors: Vec<_> =
             groups.memory.iter().chain(&groups.cpu).map(|it| it.door.as_fd()).collect();
@@ -143,6 +146,16 @@ impl Client {
         out: &mut dyn Write,
     ) -> Result<T> {
         self.tell(request).and_then(|()| self.supervisor.download(out)).map_err(failed_to(action))
+    }
+}
+
+/// The image's own files, with nothing on top.
+pub fn layout_of(native: &Native, image: &Image) -> Layout {
+    Layout {
+        layers: image.layers.iter().rev().copied().collect(),
+        on_host: image.on_host,
+        hidden: if image.on_host { raw(&native.hidden) } else { Vec::new() },
+        ..Layout::default()
     }
 }
 

@@ -134,6 +134,15 @@ impl Native {
         if let Some(known) = recall()? {
             return Ok(known);
         }
+        let _lock = self.lock(key, watcher)?;
+        let made = recall()?.map_or_else(make, Ok);
+        let made = made.and_then(|made| self.remember("steps", key, &made).map(|()| made));
+        let _ = fs::remove_file(self.record("steps", key).with_extension("lock"));
+        made
+    }
+
+    /// Keeps other builds on this machine from `key` until the file is dropped.
+    pub(super) fn lock(&self, key: Digest, watcher: Watcher) -> Result<File> {
         let lock_path = self.record("steps", key).with_extension("lock");
         let lock = File::create(&lock_path).context("cannot lock the image cache")?;
         for tries in 0u64.. {
@@ -154,10 +163,7 @@ impl Native {
                 }
             }
         }
-        let made = recall()?.map_or_else(make, Ok);
-        let made = made.and_then(|made| self.remember("steps", key, &made).map(|()| made));
-        let _ = fs::remove_file(lock_path);
-        made
+        Ok(lock)
     }
 
     /// Makes sure that the tar archive with this digest is unpacked.
@@ -176,7 +182,7 @@ impl Native {
         Ok(())
     }
 
-    fn has_layer(&self, layer: Digest) -> bool {
+    pub(super) fn has_layer(&self, layer: Digest) -> bool {
         self.folder.join(layer_folder(layer)).is_dir()
     }
 
@@ -187,7 +193,7 @@ impl Native {
         helper.hear()
     }
 
-    fn record(&self, kind: &str, key: Digest) -> std::path::PathBuf {
+    pub(super) fn record(&self, kind: &str, key: Digest) -> std::path::PathBuf {
         self.folder.join(kind).join(key.to_string())
     }
 
@@ -199,7 +205,7 @@ impl Native {
         }
     }
 
-    fn all<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<(Digest, T)>> {
+    pub(super) fn all<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<(Digest, T)>> {
         let entries =
             fs::read_dir(self.folder.join(kind)).context("cannot read the image cache")?;
         let keys = entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
@@ -207,7 +213,7 @@ impl Native {
             .collect()
     }
 
-    fn remember(&self, kind: &str, key: Digest, value: &impl Serialize) -> Result<()> {
+    pub(super) fn remember(&self, kind: &str, key: Digest, value: &impl Serialize) -> Result<()> {
         let write = || -> io::Result<_> {
             let mut file = tempfile::NamedTempFile::new_in(self.folder.join(kind))?;
             io::Write::write_all(&mut file, &serde_json::to_vec(value)?)?;

@@ -9,6 +9,7 @@ mod host;
 mod ids;
 mod images;
 mod inside;
+mod step;
 mod stub;
 mod transfer;
 mod wire;

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use trialrun_core::Digest;
 
+use super::step::Mount;
 use crate::{Command, JudgeRules, Selection};
 
 const MAX_DESCRIPTORS: usize = 8;
@@ -33,8 +34,11 @@ pub struct Outfit {
 /// The first message to a process forked from the zygote.
 #[derive(Serialize, Deserialize)]
 pub enum Job {
-    /// A stream follows for the diff to restore, then for each private folder.
+    /// A stream follows for the diff to restore, then for each private folder, then for each
+    /// mount that is filled.
     Supervise(Layout),
+    /// Holds an image's files, or else those of the stream that follows, for a build to ask about.
+    Read(Option<Layout>),
     /// A stream follows. Answered with its digest, which names the new layer.
     AddLayer(Packing),
     /// Answered with a stream of the OCI layer.
@@ -52,7 +56,7 @@ pub enum Packing {
     Oci,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Layout {
     /// Topmost first.
     pub layers: Vec<Digest>,
@@ -64,6 +68,8 @@ pub struct Layout {
     pub owner: Option<String>,
     /// The key of the build step that this sandbox is for. No judge ever comes to such a one.
     pub step: Option<Digest>,
+    /// Those of that step.
+    pub mounts: Vec<Mount>,
     /// The paths to leave out, if a diff is restored.
     pub restore: Option<Vec<OsString>>,
     pub private: Vec<String>,

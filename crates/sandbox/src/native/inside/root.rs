@@ -12,6 +12,7 @@ use rustix::process;
 use super::super::wire::{Channel, Layout};
 use super::account::Account;
 use super::layers::{Lower, layer_folder};
+use super::mounts::{self, MountPoints};
 use super::{Doing, SYSTEM_FOLDERS, sys};
 use crate::tree::{self, Unpacking};
 use crate::{TESTS, VERDICTS};
@@ -25,6 +26,7 @@ pub struct Root {
     /// The changes, as the overlay keeps them.
     pub upper: OwnedFd,
     pub lower: Lower,
+    pub mount_points: MountPoints,
 }
 
 impl Root {
@@ -62,6 +64,7 @@ impl Root {
                 .receive_stream(|tar| tree::unpack(folder.as_fd(), tar, &Unpacking::default()))
                 .doing(format_args!("fill {at}"))?;
         }
+        let mount_points = mounts::attach(channel, &layout.mounts, scratch)?;
         let cache = tree::open_folder(CWD, ".")?;
         enter_root(STAGE)?;
         process::fchdir(cache)?;
@@ -70,7 +73,7 @@ impl Root {
             make_workdir(&folder, layout.workdir.as_ref(), layout.owner.as_deref())
                 .doing(format_args!("make the working directory {}", layout.workdir))?;
         }
-        Ok(Self { folder, upper, lower })
+        Ok(Self { folder, upper, lower, mount_points })
     }
 
     /// Makes a path read-only in this process's view. One that is missing, or is reached through a
@@ -89,11 +92,11 @@ impl Root {
     }
 }
 
-fn staged(path: impl AsRef<Path>) -> PathBuf {
+pub fn staged(path: impl AsRef<Path>) -> PathBuf {
     Path::new(STAGE).join(path.as_ref().strip_prefix("/").unwrap_or(path.as_ref()))
 }
 
-fn mount_image(layout: &Layout, scratch: &str) -> io::Result<Lower> {
+pub fn mount_image(layout: &Layout, scratch: &str) -> io::Result<Lower> {
     let folders: Vec<String> = layout.layers.iter().copied().map(layer_folder).collect();
     let mut layers = Vec::new();
     for folder in &folders {

@@ -48,6 +48,7 @@ pub fn supervise(
     // The flag is `__WALL`: init too.
     while process::wait(WaitOptions::from_bits_retain(0x4000_0000)).is_ok() {}
     committing?;
+    supervisor.root.mount_points.remove(&supervisor.root.upper);
     answer(channel, layers::commit(&format!("{scratch}/upper"), layout.step))
 }
 

@@ -15,7 +15,7 @@ use rustix::thread::{self, UnshareFlags};
 
 use super::super::wire::{Answer, Channel, Job, Outfit};
 use super::root::{enter_root, mount_memory};
-use super::{Doing, OUTFIT, SYSTEM_FOLDERS, filter, layers, supervisor, sys};
+use super::{Doing, OUTFIT, SYSTEM_FOLDERS, filter, layers, source, supervisor, sys};
 use crate::tree;
 
 /// Any folder will do to build the new root on.
@@ -71,6 +71,7 @@ fn work(channel: &Channel, scratch: &str, ids: u32) -> io::Result<()> {
     let (job, cgroups) = channel.receive_with()?;
     let worked = match job {
         Job::Supervise(layout) => supervisor::supervise(channel, layout, cgroups, scratch, ids),
+        Job::Read(image) => source::serve(channel, image, scratch),
         Job::AddLayer(packing) => answer(channel, layers::add(channel, scratch, packing)),
         Job::PackLayer(layer) => {
             answer(channel, channel.send_stream(|out| layers::export(layer, out)))
