@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
-use trialrun_core::{Error, Result};
+use trialrun_core::{Error, Network, Result};
 
 /// Public addresses are always open. This says which private ones are too.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -98,6 +98,18 @@ enum Entry {
 }
 
 impl Entry {
+    fn names(&self, name: &str) -> bool {
+        match self {
+            Self::Name(allowed) => name == allowed,
+            Self::Suffix(suffix) => name.ends_with(suffix),
+            Self::Range(_) => false,
+        }
+    }
+
+    fn holds(&self, address: IpAddr) -> bool {
+        matches!(self, Self::Range(range) if range.contains(&unwrapped(address)))
+    }
+
     fn parse(text: &str) -> Result<Self> {
         let name = plain_name(text);
         let address = name.trim_matches(['[', ']']).parse::<IpAddr>().map(IpNet::from);
@@ -127,6 +139,16 @@ impl Entry {
     }
 }
 
+/// Why `host`, a name or an address as it was asked for, is not in this network.
+pub(crate) fn unlisted(network: &Network, host: &str) -> Option<&'static str> {
+    let Network::Allowlist(listed) = network else {
+        return (*network == Network::None).then_some("the task has no network in this phase");
+    };
+    let covers = |entry: Entry| host.parse().map_or(entry.names(host), |it| entry.holds(it));
+    let is_listed = listed.iter().flat_map(|text| Entry::parse(text)).any(covers);
+    (!is_listed).then_some("it is not on the task's allow-list")
+}
+
 impl Policy {
     pub fn check(&self) -> Result<()> {
         Rules::new(self).map(drop)
@@ -146,17 +168,12 @@ impl Rules {
 
     /// Whether this name may lead to a private address.
     pub fn trusts(&self, name: &str) -> bool {
-        self.private
-            || self.entries.iter().any(|entry| match entry {
-                Entry::Name(allowed) => name == allowed,
-                Entry::Suffix(suffix) => name.ends_with(suffix),
-                Entry::Range(_) => false,
-            })
+        self.private || self.entries.iter().any(|entry| entry.names(name))
     }
 
     /// Why `name`, which resolved to `address`, may not be reached.
     pub fn refusal(&self, name: &str, address: IpAddr, zone: Zone) -> Option<&'static str> {
-        let covers = |entry: &Entry| matches!(entry, Entry::Range(range) if range.contains(&unwrapped(address)));
+        let covers = |entry: &Entry| entry.holds(address);
         match zone {
             Zone::Public => None,
             Zone::Private if self.trusts(name) || self.entries.iter().any(covers) => None,
@@ -209,6 +226,18 @@ mod tests {
         let build = Rules::new(&Policy { private: true, ..policy(&["0.0.0.0/0"]) }).unwrap();
         assert!(open(&build, "any", "192.168.0.1"));
         assert!(!open(&build, "any", "169.254.1.1"));
+    }
+
+    #[test]
+    fn an_allow_list_opens_only_what_it_names() {
+        let listed = ["pypi.org", "*.example.com", "203.0.113.0/24", "localhost"];
+        let network = Network::Allowlist(listed.map(Into::into).into());
+        for host in ["pypi.org", "a.b.example.com", "203.0.113.9", "::ffff:203.0.113.9"] {
+            assert_eq!(unlisted(&network, host), None, "{host}");
+        }
+        for host in ["a.pypi.org", "example.com", "xexample.com", "203.0.114.1", "localhost"] {
+            assert!(unlisted(&network, host).is_some(), "{host}");
+        }
     }
 
     #[test]

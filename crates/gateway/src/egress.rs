@@ -2,25 +2,28 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::net::{IpAddr, SocketAddr, TcpListener};
-use std::sync::{Arc, Mutex};
+use std::net::{IpAddr, SocketAddr, TcpListener, UdpSocket};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use bytes::Bytes;
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
-use hyper::header::{CONNECTION, HOST, HeaderMap, PROXY_AUTHORIZATION};
+use hyper::header::{
+    CONNECTION, HOST, HeaderMap, HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION,
+};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri, Version};
-use hyper_util::client::proxy::matcher::Intercept;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 use tokio::time::timeout;
-use trialrun_core::{Contact, Error, Result};
+use trialrun_core::{Contact, Context, Error, Network, Result};
 
 use crate::address::{self, Policy, Rules, Zone};
-use crate::listen::Listening;
+use crate::listen::{Listening, Running};
 use crate::lock;
 use crate::net::{self, CONNECT_TIMEOUT, Net, Stream};
 
@@ -29,26 +32,35 @@ const MAX_NAME_BYTES: usize = 254;
 
 pub struct Egress {
     listening: Listening,
+    url: String,
+    strays: Option<(Listening, Running)>,
     proxy: Arc<Proxy>,
 }
 
-struct Proxy {
+pub(crate) struct Proxy {
     net: Arc<Net>,
     rules: Rules,
+    network: watch::Sender<Network>,
     zone: fn(IpAddr) -> Zone,
+    /// What a request must show, if anything.
+    password: OnceLock<HeaderValue>,
     contacts: Mutex<BTreeSet<Contact>>,
+    /// The names that were looked up, in the order of the addresses that stand for them.
+    pub names: Mutex<Vec<String>>,
 }
 
 /// How to get to a host that passed the rules.
-enum Way {
+pub(crate) enum Way {
     Direct(Vec<SocketAddr>),
     Through(Intercept),
 }
 
 type Answer = Response<Either<Incoming, Full<Bytes>>>;
 
-enum Failure {
+pub(crate) enum Failure {
     Malformed,
+    /// The password is missing.
+    Unknown,
     Refused(&'static str),
     Unreachable(Error),
 }
@@ -65,17 +77,43 @@ impl Egress {
         for url in ["http://example.invalid", "https://example.invalid"] {
             net.proxy_for(&Uri::from_static(url))?;
         }
-        let proxy = Arc::new(Proxy { net, rules, zone, contacts: Mutex::default() });
-        let shared = proxy.clone();
-        let listening = Listening::start(listener, move |stream| shared.clone().converse(stream))?;
-        Ok(Self { listening, proxy })
+        let (password, contacts, names) = Default::default();
+        let network = watch::Sender::new(Network::Public);
+        let proxy = Arc::new(Proxy { net, rules, network, zone, password, contacts, names });
+        let listening = proxy.serve(listener, Proxy::converse)?;
+        Ok(Self { url: listening.url(), listening, strays: None, proxy })
+    }
+
+    /// It starts as public. A change cuts every connection.
+    pub fn set_network(&self, network: &Network) {
+        if *self.proxy.network.borrow() != *network {
+            self.proxy.network.send_replace(network.clone());
+        }
+    }
+
+    /// Serves the connections and name lookups that the sandbox diverts to these sockets.
+    pub fn catch(&mut self, connections: TcpListener, lookups: UdpSocket) -> Result<()> {
+        let names = Running::on(lookups, |socket| self.proxy.clone().serve_names(socket))?;
+        self.strays = Some((self.proxy.serve(connections, Proxy::carry)?, names));
+        Ok(())
+    }
+
+    /// From now on it serves only programs that were given [`Egress::env`].
+    pub fn require_password(&mut self) -> Result<()> {
+        let random = || getrandom::u64().context("cannot make a password");
+        self.url =
+            format!("http://judge:{:x}{:x}@{}", random()?, random()?, self.listening.address);
+        let proxy = Matcher::builder().all(self.url.clone()).build_lossy();
+        let proxy = proxy.intercept(&Uri::from_static("http://example.invalid"));
+        let header = proxy.and_then(|it| it.basic_auth().cloned());
+        self.proxy.password.get_or_init(|| header.expect("the URL has a password"));
+        Ok(())
     }
 
     /// The variables that send a sandbox's programs through the proxy.
     pub fn env(&self) -> Vec<(String, String)> {
-        let url = self.listening.url();
-        let local = "localhost,127.0.0.1,0.0.0.0,::1";
-        [("http_proxy", url.as_str()), ("https_proxy", &url), ("no_proxy", local)]
+        let (url, local) = (&self.url, "localhost,127.0.0.1,0.0.0.0,::1,sandbox,ip6-localhost");
+        [("http_proxy", url.as_str()), ("https_proxy", url), ("no_proxy", local)]
             .into_iter()
             .flat_map(|(name, value)| [name.into(), name.to_uppercase()].map(|n| (n, value.into())))
             .collect()
@@ -88,6 +126,20 @@ impl Egress {
 }
 
 impl Proxy {
+    fn serve<F: Future<Output = ()> + Send + 'static>(
+        self: &Arc<Self>,
+        listener: TcpListener,
+        converse: fn(Arc<Self>, TcpStream) -> F,
+    ) -> Result<Listening> {
+        let proxy = self.clone();
+        Listening::start(listener, move |client| {
+            let (mut network, talk) = (proxy.network.subscribe(), converse(proxy.clone(), client));
+            async move {
+                tokio::select! { () = talk => {}, _ = network.changed() => {} }
+            }
+        })
+    }
+
     async fn converse(self: Arc<Self>, client: TcpStream) {
         // The tunnel runs in this task, and so ends when the proxy is closed.
         let tunnel = Mutex::new(None);
@@ -108,18 +160,12 @@ impl Proxy {
         tunnel: &Mutex<Option<(OnUpgrade, Stream)>>,
     ) -> Result<Answer, Failure> {
         let url = target(&request).ok_or(Failure::Malformed)?;
-        let way = self.find_way(&url).await;
-        self.note(&url, if let Err(Failure::Refused(why)) = way { Some(why) } else { None });
-        let way = way?;
+        let shown = request.headers().get(PROXY_AUTHORIZATION);
+        if self.password.get().is_some_and(|password| Some(password) != shown) {
+            return Err(Failure::Unknown);
+        }
         let is_tunnel = request.method() == Method::CONNECT;
-        let connecting = async {
-            match &way {
-                Way::Direct(addresses) => net::tcp(&addresses[..]).await,
-                Way::Through(proxy) if is_tunnel => self.net.tunnel(proxy, &url).await,
-                Way::Through(proxy) => self.net.dial(proxy.uri()).await,
-            }
-        };
-        let server = timeout(CONNECT_TIMEOUT, connecting).await.map_err(Error::new)??;
+        let (server, way) = self.reach(&url, is_tunnel).await?;
         if is_tunnel {
             *lock(tunnel) = Some((hyper::upgrade::on(&mut request), server));
             return Ok(Response::new(Either::Right(Full::default())));
@@ -145,8 +191,27 @@ impl Proxy {
         Ok(response.map(Either::Left))
     }
 
-    async fn find_way(&self, url: &Uri) -> Result<Way, Failure> {
+    /// Connects to the URL's host, or to the proxy that a plain request for it goes to.
+    pub async fn reach(&self, url: &Uri, is_tunnel: bool) -> Result<(Stream, Way), Failure> {
+        let way = self.find_way(url).await;
+        self.note(url, if let Err(Failure::Refused(why)) = way { Some(why) } else { None });
+        let way = way?;
+        let connecting = async {
+            match &way {
+                Way::Direct(addresses) => net::tcp(&addresses[..]).await,
+                Way::Through(proxy) if is_tunnel => self.net.tunnel(proxy, url).await,
+                Way::Through(proxy) => self.net.dial(proxy.uri()).await,
+            }
+        };
+        Ok((timeout(CONNECT_TIMEOUT, connecting).await.map_err(Error::new)??, way))
+    }
+
+    pub async fn find_way(&self, url: &Uri) -> Result<Way, Failure> {
         let name = address::plain_name(net::host(url));
+        // Before the name is resolved, since a lookup could itself carry a message out.
+        if let Some(why) = address::unlisted(&self.network.borrow(), &name) {
+            return Err(Failure::Refused(why));
+        }
         let proxy = self.net.proxy_for(url)?;
         let resolved = match tokio::net::lookup_host((net::host(url), net::port(url))).await {
             Ok(addresses) => addresses,
@@ -175,7 +240,7 @@ impl Proxy {
         }
     }
 
-    fn note(&self, url: &Uri, refused: Option<&str>) {
+    pub fn note(&self, url: &Uri, refused: Option<&str>) {
         let mut contacts = lock(&self.contacts);
         let host = address::plain_name(net::host(url));
         let contact = Contact { host, port: net::port(url), refused: refused.map(Into::into) };
@@ -219,6 +284,9 @@ impl From<Error> for Failure {
 impl Failure {
     fn answer(self) -> Answer {
         let (status, why) = match self {
+            Self::Unknown => {
+                (StatusCode::PROXY_AUTHENTICATION_REQUIRED, "this is the judge's proxy".into())
+            }
             Self::Malformed => {
                 (StatusCode::BAD_REQUEST, "this proxy takes CONNECT and http:// URLs".into())
             }
@@ -227,70 +295,12 @@ impl Failure {
         };
         let mut answer = Response::new(Either::Right(format!("trialrun: {why}\n").into()));
         *answer.status_mut() = status;
+        if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            answer.headers_mut().insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic"));
+        }
         answer
     }
 }
 
-/// These need a server that the proxy may reach, so they declare loopback public or private.
 #[cfg(test)]
-mod tests {
-    use std::io::{BufRead, BufReader, Read, Write};
-    use std::net::TcpStream;
-
-    use trialrun_scripted::{Answer, Server};
-
-    use super::*;
-
-    fn start(zone: fn(IpAddr) -> Zone, policy: Policy) -> (Egress, BufReader<TcpStream>) {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let net = Arc::new(Net::new(Arc::default()));
-        (Egress::start(net, listener, &policy, zone).unwrap(), BufReader::new(client))
-    }
-
-    /// The status line, with the rest of the head read too.
-    fn exchange(client: &mut BufReader<TcpStream>, request: &str) -> String {
-        client.get_mut().write_all(request.as_bytes()).unwrap();
-        let head: Vec<_> =
-            client.lines().map(Result::unwrap).take_while(|l| !l.is_empty()).collect();
-        head[0].clone()
-    }
-
-    #[test]
-    fn a_plain_request_goes_to_the_host_in_its_url() {
-        let server = Server::start(|_| Answer::text("hi"));
-        let (egress, mut client) = start(|_| Zone::Public, Policy::default());
-        let request = format!(
-            "POST {}/v1/messages?a=b HTTP/1.1\r\nhost: other\r\nproxy-connection: keep-alive\r\n\
-             connection: close\r\ncontent-length: 2\r\n\r\n{{}}",
-            server.url()
-        );
-        assert!(exchange(&mut client, &request).contains("200"));
-        assert!(std::io::read_to_string(client).unwrap().contains("\"hi\""));
-        let seen = &server.requests()[0];
-        assert_eq!(seen.path, "/v1/messages?a=b");
-        assert_eq!(format!("http://{}", seen.headers["host"]), server.url());
-        assert!(!seen.headers.contains_key("proxy-connection"));
-        assert_eq!(egress.contacts()[0].refused, None);
-    }
-
-    #[test]
-    fn a_tunnel_carries_bytes_both_ways_until_the_proxy_closes() {
-        let server = TcpListener::bind("127.0.0.1:0").unwrap();
-        let connect = format!("CONNECT {} HTTP/1.1\r\n\r\n", server.local_addr().unwrap());
-        let (_closed, mut client) = start(|_| Zone::Private, Policy::default());
-        assert!(exchange(&mut client, &connect).contains("403"));
-
-        let (egress, mut client) =
-            start(|_| Zone::Private, Policy { private: true, ..Policy::default() });
-        assert!(exchange(&mut client, &connect).contains("200"));
-        let (mut far, mut word) = (server.accept().unwrap().0, [0; 4]);
-        client.get_mut().write_all(b"ping").unwrap();
-        far.read_exact(&mut word).unwrap();
-        far.write_all(&word).unwrap();
-        client.read_exact(&mut word).unwrap();
-        assert_eq!(&word, b"ping");
-        drop(egress);
-        assert_eq!(far.read(&mut word).unwrap(), 0);
-    }
-}
+mod tests;

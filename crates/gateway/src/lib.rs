@@ -24,6 +24,7 @@ mod replay;
 mod request;
 mod route;
 mod session;
+mod stray;
 mod trajectory;
 mod trouble;
 mod upstream;

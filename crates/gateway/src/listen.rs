@@ -1,6 +1,6 @@
 //! The shared runtime, and serving a sandbox's listener on it.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -11,6 +11,8 @@ use trialrun_core::{Context, Result};
 
 /// Further connections wait their turn, so that one sandbox cannot use up the harness's files.
 const MAX_CONNECTIONS: usize = 128;
+
+const ACTION: &str = "cannot serve the sandbox's socket";
 
 pub(crate) fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
@@ -26,7 +28,7 @@ pub(crate) fn runtime() -> Result<&'static Runtime> {
 /// Dropping this closes the listener and all its connections.
 pub(crate) struct Listening {
     pub address: SocketAddr,
-    task: AbortHandle,
+    _task: Running,
 }
 
 impl Listening {
@@ -37,11 +39,10 @@ impl Listening {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let action = "cannot serve the sandbox's socket";
         let _inside = runtime()?.enter();
-        let address = listener.local_addr().context(action)?;
-        listener.set_nonblocking(true).context(action)?;
-        let listener = tokio::net::TcpListener::from_std(listener).context(action)?;
+        let address = listener.local_addr().context(ACTION)?;
+        listener.set_nonblocking(true).context(ACTION)?;
+        let listener = tokio::net::TcpListener::from_std(listener).context(ACTION)?;
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
@@ -59,7 +60,7 @@ impl Listening {
                 }
             }
         });
-        Ok(Self { address, task: task.abort_handle() })
+        Ok(Self { address, _task: Running(task.abort_handle()) })
     }
 
     pub fn url(&self) -> String {
@@ -67,8 +68,22 @@ impl Listening {
     }
 }
 
-impl Drop for Listening {
+/// Dropping this ends its task.
+pub(crate) struct Running(AbortHandle);
+
+impl Running {
+    pub fn on<F: Future<Output = ()> + Send + 'static>(
+        socket: UdpSocket,
+        serve: impl FnOnce(tokio::net::UdpSocket) -> F,
+    ) -> Result<Self> {
+        let _inside = runtime()?.enter();
+        let socket = socket.set_nonblocking(true).and_then(|()| socket.try_into());
+        Ok(Self(tokio::spawn(serve(socket.context(ACTION)?)).abort_handle()))
+    }
+}
+
+impl Drop for Running {
     fn drop(&mut self) {
-        self.task.abort();
+        self.0.abort();
     }
 }
