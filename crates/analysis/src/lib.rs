@@ -2,6 +2,7 @@
 
 mod compare;
 mod effort;
+mod parts;
 mod pool;
 mod race;
 mod report;
@@ -13,6 +14,7 @@ pub use compare::{
     Allowance, Change, CompareOptions, Comparison, Difference, Gate, Remedy, Side, Winner, compare,
 };
 pub use effort::Effort;
+pub use parts::changed_parts;
 pub use race::{Mark, Race, Stop, task_places};
 pub use report::{
     Cell, Group, Grouping, HELD_OUT_LABELS, Leaderboard, Quality, Report, ReportOptions, Standing,

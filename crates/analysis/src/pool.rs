@@ -1,8 +1,9 @@
 //! One agent's trials from several runs, each counted once, and the same task found across runs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use trialrun_core::{Agent, Basis, History, LockedTask, Run, Slot};
+use trialrun_core::{Agent, Basis, History, LockedTask, Result, Run, Slot};
+use trialrun_store::Store;
 
 use crate::Results;
 
@@ -27,13 +28,23 @@ impl<'a> Source<'a> {
     }
 
     /// The limits on one trial that are the run's and not the task's.
-    pub fn budgets(self) -> [(&'static str, Option<f64>); 3] {
+    pub fn limits(self) -> [(&'static str, Option<String>); 5] {
         let settings = &self.run().settings;
         [
-            ("--max-tokens", settings.max_tokens.map(|it| it as f64)),
-            ("--max-cost", settings.max_cost_usd),
-            ("--max-calls", settings.max_calls.map(|it| it as f64)),
+            ("--max-tokens", settings.max_tokens.map(|it| it.to_string())),
+            ("--max-cost", settings.max_cost_usd.map(|it| it.to_string())),
+            ("--max-calls", settings.max_calls.map(|it| it.to_string())),
+            ("--seal", settings.seal.then(|| "on".into())),
+            ("--mount", self.mounts()),
         ]
+    }
+
+    /// By where they appear and what they hold, wherever they were read from.
+    pub fn mounts(self) -> Option<String> {
+        let mounts = self.run().settings.mounts.iter();
+        let mounts: BTreeSet<_> =
+            mounts.map(|it| format!("{} ({})", it.at, it.fingerprint.short())).collect();
+        mounts.into_iter().reduce(|all, it| format!("{all}, {it}"))
     }
 
     /// Whether this repeats the model's answers in `other`, or both repeat those of a third run.
@@ -175,4 +186,19 @@ impl<'a> Pool<'a> {
     pub fn looks(&self) -> u32 {
         self.sources.iter().map(|it| it.run().waves.len() as u32).max().unwrap_or(1)
     }
+}
+
+/// A note for each imported run that these trials are of, or are copied from.
+pub(crate) fn imports<'a>(
+    store: &Store,
+    attempts: impl Iterator<Item = Attempt<'a>>,
+) -> Result<Vec<String>> {
+    let runs: BTreeSet<_> = attempts.flat_map(|it| [&*it.run.id, it.origin().0]).collect();
+    let mut notes = Vec::new();
+    for run in runs {
+        if store.is_imported(run)? {
+            notes.push(format!("Run {run} was imported, so its results are its author's word."));
+        }
+    }
+    Ok(notes)
 }

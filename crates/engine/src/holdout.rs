@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use trialrun_core::{Agent, Digest, Error, LockedTask, Program, Result, Run, Task, Timestamp};
 use trialrun_store::{Entry, Store};
 
-pub use veil::{is_stand_in, left_out, stand_in, veil};
+pub use veil::{is_stand_in, left_out, stand_in, told, veil};
 
 use crate::{Engine, keep};
 

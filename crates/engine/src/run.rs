@@ -9,7 +9,7 @@ use crate::plan::{Plan, Purpose};
 use crate::rerun::{Baseline, check_pins};
 use crate::{Engine, Observer, Pace};
 
-const MAX_TRIALS: usize = 10_000_000;
+pub(crate) const MAX_TRIALS: usize = 10_000_000;
 const MAX_NAME_CHARS: usize = 100;
 
 #[derive(Clone)]
@@ -63,16 +63,20 @@ pub(crate) fn check_shape(run: &Run) -> Result<()> {
     check_size(run)
 }
 
+/// The rule for a run's name, and for either half of a dataset's.
+pub(crate) fn check_plain(name: &str) -> Result<()> {
+    let is_plain = name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|it| it.is_alphanumeric() || "._-+".contains(it))
+        && name.chars().count() <= MAX_NAME_CHARS;
+    is_plain.then_some(()).ok_or_else(|| {
+        Error::new(format!("a run cannot be named `{name:.120}`")).hint(format!(
+            "a name is up to {MAX_NAME_CHARS} letters, digits and . _ - +, starting with a letter or digit"
+        ))
+    })
+}
+
 pub(crate) fn check_name(name: &str, store: &Store) -> Result<()> {
-    let is_plain = name.chars().all(|it| it.is_alphanumeric() || "._-+".contains(it));
-    if !is_plain
-        || !name.starts_with(char::is_alphanumeric)
-        || name.chars().count() > MAX_NAME_CHARS
-    {
-        return Err(Error::new(format!("a run cannot be named `{name:.120}`")).hint(format!(
-            "use up to {MAX_NAME_CHARS} letters, digits and . _ - +, starting with a letter or digit"
-        )));
-    }
+    check_plain(name)?;
     match store.has_run(name)? {
         true => Err(Error::new(format!("there is already a run `{name}`"))
             .hint(format!("give another --name, or go on with `trialrun resume {name}`"))),

@@ -1,10 +1,12 @@
 //! The one event stream: workers emit, the ledger commits in groups, and then the observer hears.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use trialrun_core::{Event, Result};
+use trialrun_core::{Event, Result, Task};
 
 use crate::Engine;
 
@@ -17,11 +19,24 @@ pub type Observer<'a> = &'a mut dyn FnMut(&[Event]);
 pub struct Emitter<'a> {
     sender: Sender<Event>,
     halted: &'a AtomicBool,
+    held_out: Mutex<HashSet<String>>,
 }
 
 impl Emitter<'_> {
     pub fn emit(&self, event: Event) {
         self.sender.send(event).expect("the dispatcher outlives every emitter");
+    }
+
+    /// From here on, the build steps of those that are held out are not told.
+    pub fn withhold(&self, tasks: &[Task]) {
+        let names = tasks.iter().filter(|it| it.is_held_out()).map(|it| it.name.clone());
+        self.held_out.lock().unwrap_or_else(PoisonError::into_inner).extend(names);
+    }
+
+    pub fn building(&self, task: &str, step: &str) {
+        let held_out = self.held_out.lock().unwrap_or_else(PoisonError::into_inner);
+        let step = if held_out.contains(task) { "a held-out step" } else { step };
+        self.emit(Event::Preparing(format!("building {task}: {step}")));
     }
 
     /// No more trials are started. Only the first reason is told.
@@ -45,7 +60,7 @@ impl Engine {
         work: impl FnOnce(&Emitter) -> Result<T> + Send,
     ) -> Result<T> {
         let (halted, (sender, receiver)) = (AtomicBool::new(false), mpsc::channel());
-        let emitter = Emitter { sender, halted: &halted };
+        let emitter = Emitter { sender, halted: &halted, held_out: Mutex::default() };
         std::thread::scope(|scope| {
             let worker = scope.spawn(move || work(&emitter));
             // Events that could not be stored stay here, in case room is found before the end.
@@ -78,7 +93,7 @@ pub fn in_parallel<T: Send>(
     threads: usize,
     work: impl Fn(T) -> bool + Sync,
 ) {
-    let items = std::sync::Mutex::new(items);
+    let items = Mutex::new(items);
     let next = || items.lock().ok()?.next();
     let drain = || while next().is_some_and(&work) {};
     std::thread::scope(|scope| {

@@ -21,6 +21,7 @@ mod task;
 mod text;
 
 pub use agent::{builtin_agent, choices, load_agent, load_embedded_agent};
+pub use pack::stays_inside;
 pub use search::{Loaded, load_tasks};
 pub use task::load_embedded_task;
 pub use text::{nearest, read_text};

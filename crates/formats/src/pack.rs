@@ -334,7 +334,7 @@ fn with_unix_line_ends(bytes: &[u8]) -> Vec<u8> {
 
 /// True if `target` climbs no higher than the archive's root and then only descends. A `..` after
 /// a name does not count, since that name may be a link too.
-fn stays_inside(name: &Path, target: &Path) -> bool {
+pub fn stays_inside(name: &Path, target: &Path) -> bool {
     let parts = || target.components().filter(|part| *part != Component::CurDir);
     let climbs = parts().take_while(|part| *part == Component::ParentDir).count();
     climbs < name.iter().count()

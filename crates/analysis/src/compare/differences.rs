@@ -44,6 +44,7 @@ fn describe(source: Source) -> Value {
     };
     let mut settings = json!(source.run().settings);
     OF_THE_RUN.iter().for_each(|key| settings[key] = Value::Null);
+    settings["mounts"] = json!(source.mounts());
     let mut all = json!(agent);
     all["name"] = Value::Null;
     all["model"] = json!(agent.model.as_ref().map(ToString::to_string));

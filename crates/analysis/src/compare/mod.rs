@@ -15,7 +15,7 @@ pub use differences::Difference;
 pub use test::Remedy;
 pub use unlike::Allowance;
 
-use crate::pool::{Attempt, Pool, Source, TaskIndex};
+use crate::pool::{Attempt, Pool, Source, TaskIndex, imports};
 use crate::summary::{clusters, mean};
 use crate::{Effort, Overclaim, Results, TaskScores};
 use scale::Scale;
@@ -172,6 +172,7 @@ impl<'a> Study<'a> {
             (repeats > 0)
                 .then(|| format!("Trials left out as copies or replays of others: {repeats}.")),
         );
+        notes.extend(imports(store, pools.iter().flat_map(Pool::attempts))?);
         let look = pools[0].looks().max(pools[1].looks());
         let [mut a, mut b] = pools;
         let pair = |(task, cluster): (&usize, u32)| Pair {

@@ -6,13 +6,14 @@ use trialrun_core::{Basis, Error, LockedTask, Result};
 use trialrun_store::Store;
 
 use super::CompareOptions;
+use crate::changed_parts;
 use crate::pool::{Attempt, Pool};
 
 /// A difference that may itself be what is under test.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Allowance {
     Image,
-    /// A trial's budget of tokens, cost or calls.
+    /// A trial's budget of tokens, cost or calls, and whether it is sealed or has folders mounted.
     Limits,
 }
 
@@ -89,15 +90,9 @@ impl Why<'_> {
             Self::Known((why, hint)) => return Ok((why.to_string(), hint)),
             Self::Edited(other) => (task.load(store)?, other.load(store)?),
         };
-        let (one, other) = (&a.environment, &b.environment);
-        let parts = [
-            ("instruction", a.instruction != b.instruction),
-            ("image", one.image.digest() != other.image.digest()),
-            ("limits", (one.limits, a.agent_timeout_sec) != (other.limits, b.agent_timeout_sec)),
-            ("network", one.network != other.network),
-        ];
-        let parts: Vec<_> = parts.iter().filter(|it| it.1).map(|it| it.0).collect();
-        let parts = if parts.is_empty() { "environment".into() } else { parts.join(" and ") };
+        let parts = changed_parts(&a, &b).join(" and ");
+        // An archive leaves a held-out task out, and then only its digest tells.
+        let parts = if parts.is_empty() { "content" } else { &parts };
         Ok((
             format!("the task itself changed, in its {parts}"),
             "run both agents on one version of it",
@@ -137,8 +132,8 @@ fn check_settings(pools: &[Pool; 2], options: &CompareOptions) -> Result<Vec<Str
             return Err(Error::new(format!("{runs} have different score ranges: {ranges}"))
                 .hint("give both one range with `trialrun regrade RUN --score-range LOW..HIGH`"));
         }
-        for ((flag, one), (_, two)) in first.budgets().into_iter().zip(other.budgets()) {
-            let [one, two] = [one, two].map(|it| it.map_or("none".into(), |it| it.to_string()));
+        for ((flag, one), (_, two)) in first.limits().into_iter().zip(other.limits()) {
+            let [one, two] = [one, two].map(|it| it.unwrap_or("none".into()));
             let message = format!("{runs} have different limits: {flag} is {one} and {two}");
             match options.allow.contains(&Allowance::Limits) {
                 _ if one == two => {}

@@ -17,7 +17,7 @@ pub use tasks::{Cell, Quality, TaskRow};
 pub use traces::Traces;
 
 use crate::compare::load_runs;
-use crate::pool::{Pool, Source, TaskIndex};
+use crate::pool::{Pool, Source, TaskIndex, imports};
 use crate::summary::{clusters, pass_rates};
 use crate::{Results, Summary, TaskScores};
 
@@ -92,13 +92,14 @@ impl Report {
         let summary: Vec<_> = entrants.iter().zip(&all).map(summarise).collect();
         let traces =
             entrants.iter().zip(&all).map(|(entrant, tasks)| Traces::of(store, entrant, tasks));
+        let imported = imports(store, entrants.iter().flat_map(|it| it.pool.attempts()))?;
         Ok(Self {
             runs: runs.iter().map(|it| it.run.id.clone()).collect(),
             by: groups::by_keys(store, &options.by, &index, &entrants, &clusters)?,
             leaderboard: Leaderboard::of(&entrants, &summary, &clusters),
             tasks: tasks::rows(&index, &entrants),
             traces: options.traces.then(|| traces.collect()).transpose()?,
-            notes: notes(&runs, &index, &entrants),
+            notes: [notes(&runs, &index, &entrants), imported].concat(),
             summary,
         })
     }
@@ -168,7 +169,7 @@ fn entrants<'a>(
     let (mut groups, mut places) = (Vec::<Vec<Source>>::new(), HashMap::new());
     for source in runs.iter().flat_map(|it| sources(it, options)) {
         let key =
-            Digest::of_value(&(&source.agent().name, source.agent().digest(), source.budgets()));
+            Digest::of_value(&(&source.agent().name, source.agent().digest(), source.limits()));
         let place = *places.entry(key).or_insert(groups.len());
         groups.resize_with(groups.len().max(place + 1), Vec::new);
         groups[place].push(source);

@@ -47,15 +47,13 @@ impl Difference {
 
 /// Of two tasks whose records differ. It names parts and quotes nothing, as they may be held out.
 pub fn changed_parts(old: &Task, new: &Task) -> Vec<&'static str> {
-    let setting = |task: &Task| Task { instruction: String::new(), ..task.clone() }.digest();
-    let parts = [
+    let others = [
         ("name", old.name != new.name),
-        ("instruction", old.instruction != new.instruction),
-        ("environment", setting(old) != setting(new)),
         ("judge", old.judge.digest() != new.judge.digest()),
         ("solution", old.solution != new.solution),
         ("metadata", old.metadata != new.metadata),
     ];
-    let parts: Vec<_> = parts.into_iter().filter(|it| it.1).map(|it| it.0).collect();
+    let mut parts = trialrun_analysis::changed_parts(old, new);
+    parts.extend(others.into_iter().filter(|it| it.1).map(|it| it.0));
     if parts.is_empty() { vec!["build settings"] } else { parts }
 }

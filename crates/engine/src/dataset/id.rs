@@ -4,7 +4,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use trialrun_core::Error;
 
-const MAX_PART_CHARS: usize = 100;
+use crate::run::check_plain;
 
 /// `NAME@VERSION`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -26,17 +26,12 @@ impl FromStr for DatasetId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let is_plain = |part: &str| {
-            part.starts_with(char::is_alphanumeric)
-                && part.chars().all(|it| it.is_alphanumeric() || "._-+".contains(it))
-                && part.chars().count() <= MAX_PART_CHARS
-        };
-        match text.split_once('@') {
-            Some((name, version)) if is_plain(name) && is_plain(version) => Ok(Self(text.into())),
-            _ => Err(Error::new(format!("`{text:.220}` is not of the form NAME@VERSION")).hint(format!(
-                "each part is up to {MAX_PART_CHARS} letters, digits and . _ - +, as in core@1.0"
-            ))),
-        }
+        let (name, version) = text.split_once('@').unwrap_or((text, ""));
+        check_plain(name).and(check_plain(version)).map_err(|error| Error {
+            message: format!("`{text:.220}` is not of the form NAME@VERSION, as core@1.0 is"),
+            ..error
+        })?;
+        Ok(Self(text.into()))
     }
 }
 

@@ -18,7 +18,8 @@ pub use share::{Incoming, Sharing};
 pub use verify::{Drift, DriftKind};
 
 pub use crate::holdout::{
-    Access, Frozen, Named, Use, Wear, check_admission, freeze, frozen_agents, stand_in, veil, wear,
+    Access, Frozen, Named, Use, Wear, check_admission, freeze, frozen_agents, stand_in, told, veil,
+    wear,
 };
 pub use crate::select::peek_tasks;
 

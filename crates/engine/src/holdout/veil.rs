@@ -2,12 +2,20 @@
 //! a new one stays out.
 
 use serde_json::json;
-use trialrun_core::{Error, History, Recipe, Task, Trial, Verdict};
+use trialrun_analysis::HELD_OUT_LABELS;
+use trialrun_core::{Error, Fault, History, LockedTask, Network, Recipe, Task, Trial, Verdict};
 
-const WITHHELD: &str = "the task is held out, so only figures are given";
+const WITHHELD: &str = "withheld";
 
-/// The metadata that reports group by.
-const LABELS: [&str; 6] = ["tags", "domain", "category", "difficulty", "cluster", "template"];
+fn withheld() -> Error {
+    Error::new("the task is held out, so only figures are given")
+        .hint("`trialrun show TRIAL --reveal` has the rest, and is logged")
+}
+
+/// What may be said of a fault of this task.
+pub fn told(fault: &Fault, task: &LockedTask) -> Error {
+    if task.held_out { withheld() } else { fault.error.clone() }
+}
 
 /// Keeps the figures, and drops all that the task, the agent or the judge wrote.
 pub fn veil(history: &mut History) {
@@ -22,6 +30,7 @@ pub fn veil(history: &mut History) {
             tool_calls: trial.tool_calls,
             claim: trial.claim,
             isolation: std::mem::take(&mut trial.isolation),
+            peak: trial.peak,
             ..Trial::default()
         };
     }
@@ -34,7 +43,7 @@ pub fn veil(history: &mut History) {
             basis: verdict.basis,
             judge: verdict.judge,
             metrics: std::mem::take(&mut verdict.metrics),
-            fault: verdict.fault.as_ref().map(|it| it.cause.fault(Error::new(WITHHELD))),
+            fault: verdict.fault.as_ref().map(|it| it.cause.fault(withheld())),
             usage: verdict.usage,
             reviewer: verdict.reviewer.take(),
             ..Verdict::default()
@@ -45,22 +54,27 @@ pub fn veil(history: &mut History) {
 /// Enough of a task to report on its trials, with no instruction, image, tests or solution.
 pub fn stand_in(task: &Task) -> Task {
     let mut metadata = task.metadata.clone();
-    metadata.retain(|key, _| LABELS.contains(&key.as_str()));
+    metadata.retain(|key, _| HELD_OUT_LABELS.contains(&key.as_str()));
     metadata.insert("visibility".into(), "holdout".into());
     let (environment, judge) = (&task.environment, &task.judge);
+    let kind = |network: &Network| match network {
+        Network::Allowlist(_) => Network::Allowlist(vec![WITHHELD.into()]),
+        Network::None | Network::Public => network.clone(),
+    };
     let kept = json!({
         "name": task.name,
         "source": task.source,
         "metadata": metadata,
         "instruction": "",
         "environment": {
-            "image": Recipe::named("withheld"),
+            "image": Recipe::named(WITHHELD),
             "build_timeout_sec": environment.build_timeout_sec,
             "env": {},
-            "network": environment.network,
+            "network": kind(&environment.network),
             "limits": environment.limits,
         },
         "agent_timeout_sec": task.agent_timeout_sec,
+        "agent_network": task.agent_network.as_ref().map(kind),
         "services": task.services,
         "judge": {
             "method": "script",

@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, PathBuf};
 
+use serde_json::{Value, json};
 use tar::EntryType;
 use trialrun_core::{Context, Digest, Error, Result, Task};
+use trialrun_formats::stays_inside;
 
 use super::archive::Archive;
 use super::portable;
@@ -21,16 +23,25 @@ pub fn task(archive: &Archive, record: Digest, name: &str) -> Result<Task> {
         if task.name != name || name.is_empty() {
             return Err(Error::new("its record has another name"));
         }
-        let builds = portable::environments(&task).map(|it| it.build_timeout_sec);
-        if !(builds.chain([task.judge.timeout_sec]).chain(task.agent_timeout_sec))
-            .all(|seconds| (0.0..=MAX_SECONDS).contains(&seconds))
-        {
+        if !has_usable_times(&json!(Task { metadata: Default::default(), ..task.clone() })) {
             return Err(Error::new("one of its timeouts is out of range"));
         }
         portable::folders(&task).try_for_each(|it| folder(archive, it))?;
         Ok(task)
     };
     read().map_err(|error| error.during(format_args!("task `{name}`")))
+}
+
+/// Every key that ends in `_sec`, of the task, its sidecars and its hooks alike.
+fn has_usable_times(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().all(has_usable_times),
+        Value::Object(fields) => fields.iter().all(|(key, value)| match value.as_f64() {
+            Some(seconds) if key.ends_with("_sec") => (0.0..=MAX_SECONDS).contains(&seconds),
+            _ => has_usable_times(value),
+        }),
+        _ => true,
+    }
 }
 
 pub fn folder(archive: &Archive, digest: Digest) -> Result<()> {
@@ -62,11 +73,4 @@ fn check_folder(tar: impl Read) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// A `..` after a name is refused, since that name may be a link too.
-fn stays_inside(link: &Path, target: &Path) -> bool {
-    let mut parts = target.components().filter(|part| *part != Component::CurDir).peekable();
-    let climbs = std::iter::from_fn(|| parts.next_if_eq(&Component::ParentDir)).count();
-    climbs < link.iter().count() && parts.all(|part| matches!(part, Component::Normal(_)))
 }

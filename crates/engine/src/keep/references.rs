@@ -79,7 +79,8 @@ pub fn of_history(history: &History, store: &Store) -> Result<BTreeSet<Digest>> 
 /// The blobs without which a trial cannot be shown.
 pub fn essential(history: &History) -> impl Iterator<Item = Digest> {
     let of_tries = history.tries.iter().flat_map(|trial| {
-        [trial.calls, trial.log.map(|it| it.blob), trial.diff.as_ref().map(|it| it.blob)]
+        let own = [trial.calls, trial.log.map(|it| it.blob), trial.diff.as_ref().map(|it| it.blob)];
+        own.into_iter().chain(trial.artifacts.values().copied().map(Some))
     });
     of_tries.chain(history.verdicts.iter().map(|it| it.output.map(|it| it.blob))).flatten()
 }

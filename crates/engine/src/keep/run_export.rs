@@ -21,6 +21,7 @@ pub struct Contents {
 /// Of a held-out task and its trials, only names, digests and figures go in.
 pub fn export_run(store: &Store, mut run: Run, out: &mut dyn Write) -> Result<()> {
     run.settings.agent_origins.clear();
+    run.settings.mounts.iter_mut().for_each(|it| portable::without_folders(&mut it.source));
     let mut blobs = references::named_by(&run.agents, store)?;
     let mut trials = BTreeMap::new();
     for (slot, mut history) in run.slots().into_iter().zip(store.histories(&run)?) {

@@ -16,10 +16,10 @@ use super::portable::STORED;
 use super::run_export::Contents;
 use super::{inspect, references};
 use crate::Engine;
-use crate::dataset::DatasetId;
 use crate::holdout::is_stand_in;
+use crate::rerun::DEFAULT_SANDBOX;
+use crate::run::{MAX_TRIALS, check_plain};
 
-const MAX_TRIALS: u128 = 10_000_000;
 /// Of tokens or calls in one record, so that no sum of them overflows.
 const MAX_COUNT: u64 = 1 << 36;
 
@@ -106,6 +106,8 @@ fn drop_permissions(run: &mut Run) -> Option<Warning> {
     let given = [
         ("--allow-env", !std::mem::take(&mut settings.allow_env).is_empty()),
         ("--allow-host", !std::mem::take(&mut settings.allow_hosts).is_empty()),
+        ("--mount", !std::mem::take(&mut settings.mounts).is_empty()),
+        ("--sandbox", settings.sandbox.take_if(|it| it != DEFAULT_SANDBOX).is_some()),
         ("--base-url", settings.base_url.take().is_some()),
     ];
     let flags: Vec<_> = given.into_iter().filter(|it| it.1).map(|it| it.0).collect();
@@ -171,17 +173,18 @@ fn check(Contents { run, trials }: &Contents, archive: &Archive) -> Result<Vec<T
 }
 
 fn check_plan(run: &Run) -> Result<()> {
-    // A run's name follows the same rule as either half of a dataset's.
-    if format!("{}@0", run.id).parse::<DatasetId>().is_err() {
-        return Err(Error::new(format!("a run cannot be named `{:.120}`", run.id)));
-    }
+    check_plain(&run.id)?;
     let last = run.waves.last().copied().unwrap_or(Wave { tasks: 0, attempts: 0 });
     let size = last.tasks as u128 * u128::from(last.attempts) * run.agents.len() as u128;
     let grows = run.waves.is_sorted_by(|a, b| a.tasks <= b.tasks && a.attempts <= b.attempts);
     let tasks: HashSet<_> = run.tasks.iter().map(|it| &it.name).collect();
     let agents: HashSet<_> = run.agents.iter().map(|it| &it.name).collect();
     let is_distinct = (tasks.len(), agents.len()) == (run.tasks.len(), run.agents.len());
-    match grows && is_distinct && last.tasks == tasks.len() && (1..=MAX_TRIALS).contains(&size) {
+    match grows
+        && is_distinct
+        && last.tasks == tasks.len()
+        && (1..=MAX_TRIALS as u128).contains(&size)
+    {
         true => Ok(()),
         false => {
             Err(Error::new("the run's plan does not fit its tasks and agents, or is too large"))

@@ -192,6 +192,13 @@ impl Baseline {
         store.record(&run.id, &events)?;
         let (count, name) = (reuse.trials.len(), &stored.id);
         emitter.emit(Event::Preparing(format!("reusing {count} of the trials of run {name}")));
+        if store.is_imported(name)? {
+            let warning = Error::new(format!(
+                "baseline `{name}` was imported, so its scores are its author's word"
+            ));
+            let hint = format!("`trialrun regrade {name}` judges its submissions here");
+            emitter.emit(Event::Warning(warning.hint(hint)));
+        }
         if !reuse.lacking.is_empty() {
             let message = format!("the baseline's agent is run for the rest: {}", reuse.reasons());
             emitter.emit(Event::Warning(Error::new(message)));

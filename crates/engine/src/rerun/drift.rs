@@ -3,15 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use trialrun_core::{Agent, Blobs, Digest, Error, LockedTask, Result, Run, Settings, Task};
+use trialrun_core::{Agent, Blobs, Digest, Error, LockedTask, Mount, Result, Run, Settings, Task};
 
+use crate::holdout::told;
 use crate::plan::Plan;
 
 const MAX_LINES: usize = 30;
 const MAX_VALUE_CHARS: usize = 60;
 
 /// Keys whose value names a folder's blob.
-pub const FOLDERS: [&str; 2] = ["files", "context"];
+const FOLDERS: [&str; 2] = ["files", "context"];
 
 /// An error that lists the differences, if there are any.
 pub fn refuse(heading: &str, lines: &[String], hint: &str) -> Result<()> {
@@ -37,7 +38,14 @@ pub fn of_task(then: &Task, now: &Task, with_solution: bool, blobs: &dyn Blobs) 
         let value = |task: &Task| match part {
             "judge" => json!(task.judge),
             "solution" => json!(task.solution),
-            _ => json!(Task { judge: then.judge.clone(), solution: None, ..task.clone() }),
+            _ => {
+                let mut all =
+                    json!(Task { judge: then.judge.clone(), solution: None, ..task.clone() });
+                let sidecars =
+                    task.environment.sidecars.iter().map(|it| (&it.name, &it.environment));
+                all["environment"]["sidecars"] = json!(BTreeMap::from_iter(sidecars));
+                all
+            }
         };
         let subject = match part {
             "task" => format!("task `{}`", then.name),
@@ -81,10 +89,35 @@ pub fn of_limits(then: &Settings, now: &Settings) -> Vec<String> {
             ("--allow-change", set(&it.allow_change)),
             ("--allow-env", set(&it.allow_env)),
             ("--allow-host", set(&it.allow_hosts)),
+            ("--seal", json!(it.seal)),
+            // It is unknown until a run has begun.
+            (
+                "--sandbox",
+                json!(then.sandbox.as_ref().and(now.sandbox.as_ref()).and(it.sandbox.as_ref())),
+            ),
         ]
     };
     let pairs = flags(then).into_iter().zip(flags(now)).filter(|(then, now)| then != now);
-    pairs.map(|((flag, then), (_, now))| format!("{flag}: {}", change(&then, &now))).collect()
+    let lines = pairs.map(|((flag, then), (_, now))| format!("{flag}: {}", change(&then, &now)));
+    lines.chain(of_mounts(&then.mounts, &now.mounts)).collect()
+}
+
+/// A folder may have moved, as long as its files are the same.
+pub fn of_mounts(then: &[Mount], now: &[Mount]) -> Vec<String> {
+    let line = |at: &String| {
+        let [then, now] = [then, now].map(|all| all.iter().find(|it| it.at == *at));
+        let what = match (then, now) {
+            (Some(then), Some(now)) if then.fingerprint == now.fingerprint => return None,
+            (Some(_), Some(now)) => format!("the files in {} have changed", now.source),
+            _ => {
+                let [then, now] = [then, now].map(|it| it.map_or("none", |it| &it.source));
+                format!("{then} -> {now}")
+            }
+        };
+        Some(format!("--mount at {at}: {what}"))
+    };
+    let places: BTreeSet<_> = then.iter().chain(now).map(|it| &it.at).collect();
+    places.into_iter().filter_map(line).collect()
 }
 
 pub fn of_image(subject: &str, task: &str, then: Digest, now: Digest) -> Option<String> {
@@ -94,17 +127,20 @@ pub fn of_image(subject: &str, task: &str, then: Digest, now: Digest) -> Option<
 /// Holds the plan to the images and agents that were locked before it was made.
 pub fn check_pins(plan: &Plan, tasks: &[LockedTask], agents: &[Agent]) -> Result<()> {
     let mut lines = Vec::new();
-    for (locked, ready) in tasks.iter().zip(&plan.tasks) {
+    for ((locked, now), ready) in tasks.iter().zip(&plan.run.tasks).zip(&plan.tasks) {
         let images = [
-            ("image", locked.image, Some(&ready.image)),
-            ("judge's image", locked.judge_image, ready.judge_image.as_ref()),
+            ("image", locked.image, now.image, Some(&ready.image)),
+            ("judge's image", locked.judge_image, now.judge_image, ready.judge_image.as_ref()),
         ];
-        for (subject, wanted, found) in images {
-            let Some((wanted, found)) = wanted.zip(found) else { continue };
-            let instead = match found {
-                Ok(image) if image.digest() == wanted => continue,
-                Ok(image) => format!("making it here gives {}", image.digest().short()),
-                Err(fault) => fault.error.message.lines().next().unwrap_or_default().into(),
+        for (subject, wanted, found, built) in images {
+            let Some((wanted, built)) = wanted.zip(built) else { continue };
+            let instead = match (found, built) {
+                (Some(found), _) if found == wanted => continue,
+                (Some(found), _) => format!("making it here gives {}", found.short()),
+                (None, Err(fault)) => {
+                    told(fault, now).message.lines().next().unwrap_or_default().into()
+                }
+                (None, Ok(_)) => "a sidecar's image cannot be made".into(),
             };
             lines.push(format!("{subject} {} of `{}`: {instead}", wanted.short(), locked.name));
         }
@@ -153,6 +189,12 @@ fn walk(path: &str, then: &Value, now: &Value, blobs: &dyn Blobs, lines: &mut Ve
             for key in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
                 enter(key, &then[key], &now[key]);
             }
+        }
+        (Value::Null, Value::Object(_)) if path.ends_with(&format!("sidecars.{key}")) => {
+            lines.push(format!("sidecar `{key}` is new"));
+        }
+        (Value::Object(_), Value::Null) if path.ends_with(&format!("sidecars.{key}")) => {
+            lines.push(format!("sidecar `{key}` is gone"));
         }
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
             (1..).zip(old.iter().zip(new)).for_each(|(at, (then, now))| enter(&at, then, now));

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use trialrun_core::{Agent, Blobs, Digest, Error, LockedTask, Origin, Result, Run, Settings, Task};
+use trialrun_core::{Agent, Digest, Error, LockedTask, Origin, Result, Run, Settings, Task};
 use trialrun_store::Store;
 
 use super::drift;
+use crate::keep::portable;
 use crate::plan::Ready;
 use crate::{Engine, Observer, load_agents, load_tasks};
 
@@ -135,7 +136,8 @@ impl Lock {
 
     fn sources(&mut self) -> impl Iterator<Item = &mut String> {
         let agents = self.settings.agent_origins.values_mut().map(|it| &mut it.source);
-        self.tasks.iter_mut().map(|it| &mut it.source).chain(agents)
+        let mounts = self.settings.mounts.iter_mut().map(|it| &mut it.source);
+        self.tasks.iter_mut().map(|it| &mut it.source).chain(agents).chain(mounts)
     }
 
     /// Brings every file that the lock names into the store, and gives its tasks.
@@ -165,18 +167,8 @@ impl Lock {
     }
 }
 
-/// Whether every folder that the task names is in the store.
-fn is_whole(task: &Task, blobs: &dyn Blobs) -> bool {
-    fn holds(value: &serde_json::Value, blobs: &dyn Blobs) -> bool {
-        value.as_object().into_iter().flatten().all(|(key, value)| match &**key {
-            "metadata" | "env" => true,
-            key => match value.as_str().filter(|_| drift::FOLDERS.contains(&key)) {
-                Some(digest) => digest.parse().is_ok_and(|it| blobs.open(it).is_ok()),
-                None => holds(value, blobs),
-            },
-        })
-    }
-    holds(&serde_json::json!(task), blobs)
+fn is_whole(task: &Task, store: &Store) -> bool {
+    portable::folders(task).all(|it| store.has_blob(it) == Ok(true))
 }
 
 impl Engine {
@@ -196,12 +188,13 @@ impl Engine {
             })?,
         };
         let lock = |ready: &Ready| {
+            let locked = ready.lock(&*self.store)?;
             let images = [&ready.image].into_iter().chain(&ready.judge_image);
             if let Some(fault) = images.filter_map(|it| it.as_ref().err()).next() {
-                let action = format!("cannot lock the image of `{}`", ready.task.name);
-                return Err(fault.error.clone().during(action));
+                let action = format!("cannot lock the image of `{}`", locked.name);
+                return Err(crate::holdout::told(fault, &locked).during(action));
             }
-            Ok(TaskLock::new(ready.lock(&*self.store)?, &ready.task))
+            Ok(TaskLock::new(locked, &ready.task))
         };
         let lock = Lock::new(ready.iter().map(lock).collect::<Result<_>>()?, agents, settings);
         // Small blobs are saved by the next commit.

@@ -29,6 +29,9 @@ use crate::plan::Plan;
 use crate::stream::Emitter;
 use crate::trial::{Job, Work};
 
+/// Any other provider is the user's to choose, never a file's.
+pub const DEFAULT_SANDBOX: &str = "native";
+
 impl Plan<'_> {
     /// Does whatever the trials with these histories still need, one for each slot.
     pub(crate) fn complete(
@@ -84,12 +87,13 @@ fn work_left(history: &History) -> Option<Work> {
     })
 }
 
-/// An imported run lost its leave for variables and hosts, so giving it again is no change.
+/// An imported run lost its leave for variables, hosts and folders, so giving it again is no change.
 fn regranted(stored: &Run, given: &Settings, store: &Store) -> Result<Settings> {
     let mut settings = stored.settings.clone();
     if store.is_imported(&stored.id)? {
         settings.allow_env = given.allow_env.clone();
         settings.allow_hosts = given.allow_hosts.clone();
+        settings.mounts = given.mounts.clone();
     }
     Ok(settings)
 }

@@ -7,10 +7,10 @@ use trialrun_core::{
     Agent, Error, Event, History, Model, Result, Run, Settings, Task, Warning, Wave,
 };
 
-use super::{Baseline, drift, spending, work_left};
-use crate::plan::{Plan, Purpose};
+use super::{Baseline, Unkept, drift, spending, work_left};
+use crate::plan::{Plan, Purpose, Ready};
 use crate::stream::Emitter;
-use crate::{Engine, Observer, Pace, images, load_agents, load_tasks};
+use crate::{Engine, Observer, Pace, load_agents, load_tasks};
 
 /// What the user says now. Whatever is absent stays as it was locked.
 #[derive(Default)]
@@ -44,6 +44,8 @@ impl Engine {
         let mut histories = self.store.histories(&before)?;
         let stored = before.tasks.iter().map(|it| it.load(&*self.store));
         let mut tasks = stored.collect::<Result<Vec<_>>>()?;
+        // A task may have been held out only after the run was locked.
+        tasks.iter_mut().try_for_each(|it| crate::holdout::mark(it, &self.store))?;
         self.stream(Some(name), observer, |emitter| {
             let mut run = with_settings(&before, &changes.settings);
             self.refuse_drift(&before, &run, &tasks, &changes, emitter)?;
@@ -124,21 +126,19 @@ impl Engine {
 
     /// An image that cannot be made now is no change: its locked copy may still be here.
     fn image_drift(&self, run: &Run, stored: &[Task], emitter: &Emitter) -> Result<Vec<String>> {
-        let mut locked = Vec::new();
-        for (lock, task) in run.tasks.iter().zip(stored) {
-            let judge = task.judge.separate.as_ref().map(|it| &it.environment);
-            locked.extend(lock.image.map(|it| ("image", &*task.name, it, &task.environment)));
-            let judge = lock.judge_image.zip(judge);
-            locked.extend(judge.map(|(it, judge)| ("judge's image", &*task.name, it, judge)));
-        }
-        let wanted: Vec<_> = locked.iter().map(|it| (it.1, it.3)).collect();
         let gateway = self.gateway(&run.settings, 0.0);
-        let built = images::build(self, &wanted, &run.settings, &gateway, emitter)?;
-        let lines = locked.into_iter().filter_map(|(subject, task, then, environment)| {
-            let now = built[&environment.image.digest()].as_ref().ok()?;
-            drift::of_image(subject, task, then, now.digest())
-        });
-        Ok(lines.collect())
+        let built = Ready::all(self, stored.to_vec(), &[], &run.settings, &gateway, emitter)?;
+        let mut lines = Vec::new();
+        for (then, ready) in run.tasks.iter().zip(built) {
+            let now = ready.lock(&Unkept)?;
+            for (subject, images) in [
+                ("image", then.image.zip(now.image)),
+                ("judge's image", then.judge_image.zip(now.judge_image)),
+            ] {
+                lines.extend(images.and_then(|it| drift::of_image(subject, &now.name, it.0, it.1)));
+            }
+        }
+        Ok(lines)
     }
 
     fn moved_provider(&self, before: &Run) -> Option<Warning> {
@@ -167,6 +167,8 @@ fn with_settings(before: &Run, given: &Settings) -> Run {
     settings.max_cost_usd = given.max_cost_usd.or(settings.max_cost_usd);
     settings.max_calls = given.max_calls.or(settings.max_calls);
     settings.budget_usd = given.budget_usd.or(settings.budget_usd);
+    settings.seal |= given.seal;
+    settings.sandbox = given.sandbox.clone().or(settings.sandbox.take());
     settings.base_url = given.base_url.clone().or(settings.base_url.take());
     run
 }

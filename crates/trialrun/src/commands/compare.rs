@@ -44,7 +44,7 @@ pub struct Args {
 enum Allowed {
     /// The image that a task ran on
     Image,
-    /// --max-tokens, --max-cost or --max-calls
+    /// --max-tokens, --max-cost, --max-calls, --seal or --mount
     Limits,
 }
 

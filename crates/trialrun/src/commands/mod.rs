@@ -41,7 +41,7 @@ pub enum Command {
     Run(Box<run::Args>),
     /// Show a run (the last by default), a trial or a task
     Show(show::Args),
-    /// List tasks, agents, runs or trials
+    /// List tasks, agents, runs, trials, or the uses of held-out tasks
     #[command(subcommand)]
     List(list::Args),
     /// Grade a run's stored submissions again, with each judge as it now stands
@@ -128,7 +128,7 @@ fn follow(
     let unless_cancelled = |exit| if engine.is_cancelled() { Exit::Interrupted } else { exit };
     let failure = |error| Failure { errors: vec![error], exit: unless_cancelled(on_failure) };
     let results =
-        worked.and_then(|run| Results::load(&engine.store, Some(&run))).map_err(failure)?;
+        worked.and_then(|run| show::veiled_results(&engine.store, Some(&run))).map_err(failure)?;
     print_results(&results, project).map_err(failure)?;
     Ok(unless_cancelled(if results.is_complete() { Exit::Done } else { Exit::Incomplete }))
 }

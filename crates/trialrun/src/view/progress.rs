@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use trialrun_core::{Event, Run, Slot, Status, Trial, Verdict};
+use trialrun_engine::dataset::told;
 
 use super::{count, harmless, log, one_line, problem, score, word};
 
@@ -90,7 +91,7 @@ impl Progress {
             (_, Some(fault)) => format!(
                 "{} fault: {:.160}",
                 word(&fault.cause),
-                fault.error.message.lines().next().unwrap_or_default()
+                told(fault, &run.tasks[slot.task]).message.lines().next().unwrap_or_default()
             ),
             (status, None) => word(&status),
         };
