@@ -182,6 +182,9 @@ pub struct Contact {
 pub struct Isolation {
     pub provider: String,
     pub enforced: Vec<String>,
+    /// Limits that were held by sampling, so that use could pass them for a moment.
+    #[serde(default)]
+    pub watched: Vec<String>,
     /// Limits that the task declares and this machine could not apply.
     pub not_enforced: Vec<String>,
 }

@@ -154,7 +154,7 @@ impl Driver<'_> {
             }
             _ => {}
         }
-        let out_of_memory = scene.sandbox.ran_out_of_memory();
+        let out_of_memory = scene.sandbox.exceeded().is_some();
         trial.notes.extend(
             out_of_memory.then(|| "a process was killed at the task's memory limit".into()),
         );

@@ -1,6 +1,7 @@
 //! Images, and sandboxes that run commands on them. Nothing here knows of tasks or scores.
 
 mod alias;
+mod hierarchy;
 mod image;
 mod native;
 mod oci;
@@ -8,6 +9,7 @@ mod provider;
 mod tree;
 
 pub use alias::resolve_alias;
+pub use hierarchy::free_memory_mb;
 pub use image::{Image, Site};
 pub use native::{Native, Options, serve_if_asked};
 pub use provider::*;

@@ -53,9 +53,10 @@ pub trait Sandbox: Send {
     /// Kills every process on the agent's side.
     fn kill_all(&mut self) -> Result<()>;
 
-    /// Whether the kernel has killed a process for exceeding the memory limit.
-    fn ran_out_of_memory(&self) -> bool;
+    /// The limit that it has run into, if any: `memory`, `processes` or `storage`.
+    fn exceeded(&mut self) -> Option<&'static str>;
 
+    /// The most that has been in use so far.
     fn peak(&mut self) -> Result<Peak> {
         Ok(Peak::default())
     }

@@ -3,16 +3,18 @@
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, TcpStream};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::de::DeserializeOwned;
-use trialrun_core::{Blobs, Context, Digest, Error, Isolation, Limits, Result};
+use trialrun_core::{Blobs, Context, Digest, Error, Isolation, Limits, Peak, Result};
 
 use super::Native;
 use super::cgroup::Groups;
 use super::helper::Helper;
+use super::limits::{self, Bounds, Limit, Reading};
+use super::processors::Share;
 use super::step::BuildStep;
 use super::stub::{Archive, stub};
 use super::wire::{Job, Layout, Request};
@@ -31,6 +33,7 @@ pub struct Client {
     // Ends the processes, so it is dropped before their groups.
     supervisor: Helper,
     groups: Groups,
+    _processors: Share,
     limits: Limits,
     hosts: Vec<(String, Ipv4Addr)>,
     single_user: bool,
@@ -52,13 +55,18 @@ impl Client {
         let top = Digest::of(&stub);
         native.ensure_layer(top, || Ok(Box::new(io::Cursor::new(stub))))?;
         let groups = native.cgroups.make(&spec.limits);
-        let uncapped_mb = spec.limits.memory_mb.filter(|_| groups.memory.is_none());
+        let processors = native.processors.share(&spec.limits);
         let mut layout = Layout {
             workdir: spec.workdir.clone(),
             owner: spec.image.user.clone(),
             step: step.as_ref().map(|it| it.key),
             restore: spec.restore.map(|_| raw(&spec.undo)),
-            data_bytes: uncapped_mb.map(|megabytes| megabytes.saturating_mul(1 << 20)),
+            bounds: Bounds {
+                limits: spec.limits,
+                memory_is_held: groups.holds(Limit::Memory),
+                room: native.cgroups.room,
+                processors: processors.ids.clone(),
+            },
             ..layout_of(native, &spec.image)
         };
         layout.layers.insert(0, top);
@@ -89,8 +97,7 @@ impl Client {
             layout.mounts = step.mounts;
             streams.extend(step.streams);
         }
-        let doors: Vec<_> =
-            groups.memory.iter().chain(&groups.cpu).map(|it| it.door.as_fd()).collect();
+        let doors = groups.doors();
         let started = native.zygote.fork(&Job::Supervise(layout), &doors).and_then(|supervisor| {
             match streams.iter_mut().try_for_each(|it| supervisor.channel.send_whole(it)) {
                 // A supervisor that stopped listening has said why.
@@ -103,6 +110,7 @@ impl Client {
         Ok(Self {
             supervisor,
             groups,
+            _processors: processors,
             limits: spec.limits,
             hosts: spec.hosts.clone(),
             single_user: native.single_user().is_some(),
@@ -112,6 +120,10 @@ impl Client {
     /// Ends the sandbox, keeping its changes as a layer.
     pub fn commit(self) -> Result<Digest> {
         self.ask("keep the layer", &Request::Commit)
+    }
+
+    fn reading(&self) -> Result<Reading> {
+        self.ask("measure the sandbox", &Request::Gauge)
     }
 
     fn tell(&self, request: &Request) -> Result<()> {
@@ -169,19 +181,12 @@ fn raw(paths: &[PathBuf]) -> Vec<OsString> {
 
 impl Sandbox for Client {
     fn isolation(&self) -> Isolation {
-        let limits = [
-            ("files", true, true),
-            ("network", true, true),
-            ("processes", true, true),
-            ("users", true, !self.single_user),
-            ("memory", self.limits.memory_mb.is_some(), self.groups.memory.is_some()),
-            ("cpus", self.limits.cpus.is_some(), self.groups.cpu.is_some()),
-            ("storage", self.limits.storage_mb.is_some(), false),
-        ];
-        let names = |held: bool| {
-            limits.iter().filter(|it| it.1 && it.2 == held).map(|it| it.0.into()).collect()
-        };
-        Isolation { provider: "native".into(), enforced: names(true), not_enforced: names(false) }
+        let enforced = ["files", "network", "processes"].map(String::from).into();
+        let mut it = Isolation { provider: "native".into(), enforced, ..Isolation::default() };
+        let list = if self.single_user { &mut it.not_enforced } else { &mut it.enforced };
+        list.push("users".into());
+        limits::record(&mut it, &self.limits, &self.groups);
+        it
     }
 
     fn listen(&mut self) -> Result<TcpListener> {
@@ -222,8 +227,12 @@ impl Sandbox for Client {
         self.ask("end the agent's processes", &Request::KillAll)
     }
 
-    fn ran_out_of_memory(&self) -> bool {
-        self.groups.memory.as_ref().is_some_and(|group| group.has_killed())
+    fn exceeded(&mut self) -> Option<&'static str> {
+        self.groups.exceeded().or_else(|| self.reading().ok()?.exceeded).map(Limit::name)
+    }
+
+    fn peak(&mut self) -> Result<Peak> {
+        self.reading().map(|it| it.peak)
     }
 
     fn capture(&mut self, diff: &mut dyn Write, max_bytes: u64) -> Result<Captured> {

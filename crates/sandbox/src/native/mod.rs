@@ -4,11 +4,14 @@ mod build;
 mod cgroup;
 mod client;
 mod copy;
+mod delegation;
 mod helper;
 mod host;
 mod ids;
 mod images;
 mod inside;
+mod limits;
+mod processors;
 mod step;
 mod stub;
 mod transfer;
@@ -26,6 +29,7 @@ use trialrun_core::{Blobs, Context, Digest, Env, Recipe, Result};
 use self::cgroup::Cgroups;
 use self::ids::Ids;
 use self::inside::{OUTFIT, UNTRUSTED_SCRIPT};
+use self::processors::Processors;
 use self::zygote::Zygote;
 use crate::{Image, Provider, Sandbox, Site, Spec};
 
@@ -68,6 +72,7 @@ pub struct Native {
     // Ends the sandboxes, so it is dropped before their cgroups.
     zygote: Zygote,
     cgroups: Cgroups,
+    processors: Processors,
 }
 
 impl Native {
@@ -94,6 +99,7 @@ impl Native {
             docker_config: options.docker_config.clone(),
             known_layers: Mutex::default(),
             cgroups: Cgroups::find(),
+            processors: Processors::find(),
             folder,
             ids,
         })

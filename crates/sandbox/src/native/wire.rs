@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use trialrun_core::Digest;
 
+use super::limits::Bounds;
 use super::step::Mount;
 use crate::{Command, JudgeRules, Selection};
 
@@ -75,8 +76,7 @@ pub struct Layout {
     pub private: Vec<String>,
     /// Where, from which layer, and from which folder in it.
     pub shared: Vec<(String, Digest, String)>,
-    /// Applied to each process, where no cgroup caps them together.
-    pub data_bytes: Option<u64>,
+    pub bounds: Bounds,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -89,6 +89,8 @@ pub enum Request {
     Interrupt,
     Attach(Command, Option<(u16, u16)>),
     KillAll,
+    /// Answered with the gauge's reading.
+    Gauge,
     Capture {
         max_bytes: u64,
     },

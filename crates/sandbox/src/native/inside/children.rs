@@ -3,17 +3,20 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, OFlags};
 use rustix::io::Errno;
 use rustix::pipe::PipeFlags;
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use rustix::process::{self, Pid, WaitOptions};
 
+use super::super::limits::Reading;
 use super::super::wire::{Answer, Channel};
+use super::gauge::Gauge;
 use super::late::Late;
 use super::launch::Launcher;
-use super::processes::{self, Process};
+use super::processes::{self, Present, Process};
 use super::sys;
 use super::untrusted::Errand;
 use super::watch::{Notice, Watch};
@@ -24,7 +27,12 @@ pub struct Children {
     pub watch: Option<Watch>,
     pub late: Option<Late>,
     signals: OwnedFd,
-    foreground: Option<Foreground>,
+    gauge: Gauge,
+    foreground: Option<Followed>,
+    /// The environment's own command, which runs in the background.
+    resident: Option<Followed>,
+    /// The processes that belong to the environment, not to the agent.
+    spared: Present,
     /// The output of commands that have ended. It is read and dropped, or what they left running
     /// would block or die when it prints.
     spillways: Vec<OwnedFd>,
@@ -34,7 +42,8 @@ pub struct Children {
     errands: Vec<Errand>,
 }
 
-struct Foreground {
+/// A command whose output and exit are kept.
+struct Followed {
     pid: Pid,
     command: Command,
     pipe: Option<OwnedFd>,
@@ -42,10 +51,32 @@ struct Foreground {
     ended: bool,
 }
 
+impl Followed {
+    /// Whether there may be more.
+    fn read_output(&mut self) -> bool {
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 1 << 16];
+        match self.pipe.as_ref().map(|pipe| rustix::io::read(pipe, &mut buffer)) {
+            Some(Ok(([], _))) => self.pipe = None,
+            Some(Ok((bytes, _))) => {
+                self.exit.output.push(bytes);
+                return true;
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// A pipe holds at most so many reads; anything later is from a process left behind.
+    fn drain(&mut self) {
+        let _ = (0..64).all(|_| self.read_output());
+    }
+}
+
 #[derive(Clone, Copy)]
 enum Source {
     Signals,
     Output,
+    ResidentOutput,
     Late,
     Spillway(usize),
     Report(usize),
@@ -55,13 +86,47 @@ enum Source {
 }
 
 impl Children {
-    pub fn new(launcher: Launcher, signals: OwnedFd) -> Self {
+    pub fn new(launcher: Launcher, gauge: Gauge, signals: OwnedFd) -> Self {
         let (spillways, reports, listeners, errands) = Default::default();
-        let (watch, late, foreground) = (None, None, None);
-        Self { launcher, watch, late, signals, foreground, spillways, reports, listeners, errands }
+        let (watch, late, foreground, resident, spared) = Default::default();
+        Self {
+            launcher,
+            watch,
+            late,
+            signals,
+            gauge,
+            foreground,
+            resident,
+            spared,
+            spillways,
+            reports,
+            listeners,
+            errands,
+        }
     }
 
     pub fn start(&mut self, command: Command) -> io::Result<()> {
+        self.follow(command).map(|it| self.foreground = Some(it))
+    }
+
+    #[allow(dead_code)]
+    pub fn settle(&mut self, command: Command) -> io::Result<()> {
+        self.follow(command).map(|it| self.resident = Some(it))
+    }
+
+    /// The resident's exit so far, and whether its own process has ended.
+    #[allow(dead_code)]
+    pub fn resident(&self) -> Option<(Exit, bool)> {
+        self.resident.as_ref().map(|it| (it.exit.clone(), self.is_over(it)))
+    }
+
+    /// From now on, [`Self::kill_agent_side`] leaves the present processes and their kin.
+    #[allow(dead_code)]
+    pub fn spare_present(&mut self) {
+        self.spared = Present::now(self.launcher.init.pid.as_raw_pid());
+    }
+
+    fn follow(&mut self, command: Command) -> io::Result<Followed> {
         let mut input = File::from(rustix::fs::memfd_create("input", MemfdFlags::CLOEXEC)?);
         input.write_all(&command.stdin)?;
         input.rewind()?;
@@ -69,8 +134,15 @@ impl Children {
         let streams = [input.as_fd(), output.as_fd(), output.as_fd()];
         let pid = self.launch(&command, streams, command.side == Side::Judge)?;
         let (pipe, exit) = (Some(pipe), Exit::default());
-        self.foreground = Some(Foreground { pid, command, pipe, exit, ended: false });
-        Ok(())
+        Ok(Followed { pid, command, pipe, exit, ended: false })
+    }
+
+    fn followed(&mut self) -> impl Iterator<Item = &mut Followed> {
+        self.foreground.iter_mut().chain(&mut self.resident)
+    }
+
+    fn is_over(&self, command: &Followed) -> bool {
+        command.ended && self.reports.iter().all(|(pid, _)| *pid != command.pid)
     }
 
     pub fn launch(
@@ -79,12 +151,15 @@ impl Children {
         streams: [BorrowedFd; 3],
         watched: bool,
     ) -> io::Result<Pid> {
+        self.gauge.wake(command.side == Side::Judge);
         let (pid, report) = self.launcher.launch(command, streams, watched)?;
         self.reports.push((pid, report));
         Ok(pid)
     }
 
     pub fn interrupt(&mut self) {
+        // What killed processes have used is not reported to anyone.
+        self.sample(false);
         if let Some(foreground) = self.foreground.as_mut().filter(|it| !it.ended) {
             processes::kill_tree(foreground.pid, foreground.command.spare_detached);
             foreground.exit.stopped = true;
@@ -99,7 +174,10 @@ impl Children {
                 match source {
                     Source::Harness => return Ok(None),
                     Source::Signals => self.reap(),
-                    Source::Output => drop(self.read_output()),
+                    Source::Output => drop(self.foreground.as_mut().map(Followed::read_output)),
+                    Source::ResidentOutput => {
+                        drop(self.resident.as_mut().map(Followed::read_output))
+                    }
                     Source::Late => self.late.iter_mut().for_each(Late::read_events),
                     Source::Spillway(index) => {
                         if rustix::io::read(&self.spillways[index], &mut [0; 1 << 14]) == Ok(0) {
@@ -114,13 +192,12 @@ impl Children {
                     }
                 }
             }
-            let is_over =
-                |it: &Foreground| it.ended && self.reports.iter().all(|(pid, _)| *pid != it.pid);
-            if self.foreground.as_ref().is_some_and(is_over) {
-                // A pipe holds at most this many reads; anything later is from a process left behind.
-                let _ = (0..64).all(|_| self.read_output());
-                let foreground = self.foreground.take();
-                return Ok(foreground.map(|it| {
+            if self.gauge.due.is_some_and(|due| due <= Instant::now()) {
+                self.sample(false);
+            }
+            if self.foreground.as_ref().is_some_and(|it| self.is_over(it)) {
+                return Ok(self.foreground.take().map(|mut it| {
+                    it.drain();
                     self.spillways.extend(it.pipe);
                     it.exit
                 }));
@@ -133,6 +210,8 @@ impl Children {
             vec![(Source::Harness, harness.0.as_fd()), (Source::Signals, self.signals.as_fd())];
         let output = self.foreground.iter().flat_map(|it| &it.pipe);
         sources.extend(output.map(|it| (Source::Output, it.as_fd())));
+        let output = self.resident.iter().flat_map(|it| &it.pipe);
+        sources.extend(output.map(|it| (Source::ResidentOutput, it.as_fd())));
         sources.extend(self.late.iter().flat_map(Late::events).map(|it| (Source::Late, it)));
         sources.extend((0..).map(Source::Spillway).zip(self.spillways.iter().map(AsFd::as_fd)));
         sources.extend((0..).map(Source::Report).zip(self.reports.iter().map(|it| it.1.0.as_fd())));
@@ -141,35 +220,47 @@ impl Children {
         sources
             .extend((0..).map(Source::Errand).zip(self.errands.iter().map(|it| it.status.as_fd())));
         let mut fds: Vec<_> = sources.iter().map(|it| PollFd::new(&it.1, PollFlags::IN)).collect();
-        rustix::io::retry_on_intr(|| poll(&mut fds, None))?;
+        let pause = self.gauge.due.map(|due| due.saturating_duration_since(Instant::now()));
+        let pause = pause.and_then(|it| Timespec::try_from(it).ok());
+        rustix::io::retry_on_intr(|| poll(&mut fds, pause.as_ref()))?;
         let ready = sources.iter().zip(&fds).map(|(source, fd)| (source.0, fd.revents()));
         Ok(ready.filter(|(_, events)| !events.is_empty()).collect())
     }
 
-    /// Whether there may be more.
-    fn read_output(&mut self) -> bool {
-        let Some(foreground) = &mut self.foreground else { return false };
-        let mut buffer = [std::mem::MaybeUninit::uninit(); 1 << 16];
-        match foreground.pipe.as_ref().map(|pipe| rustix::io::read(pipe, &mut buffer)) {
-            Some(Ok(([], _))) => foreground.pipe = None,
-            Some(Ok((bytes, _))) => {
-                foreground.exit.output.push(bytes);
-                return true;
-            }
-            _ => {}
+    pub fn reading(&mut self) -> Reading {
+        if !self.gauge.is_settled() {
+            self.sample(true);
         }
-        false
+        self.gauge.reading()
+    }
+
+    /// Kills the side that has passed a limit, and says so in its commands' output.
+    fn sample(&mut self, thorough: bool) {
+        let Some(breach) = self.gauge.sample(thorough) else { return };
+        let is_hit = |side| if side == Side::Agent { breach.by_agent } else { breach.by_judge };
+        for command in self.followed().filter(|it| !it.ended && is_hit(it.command.side)) {
+            command.drain();
+            let notice = format!("trialrun: killed at the sandbox's limit of {breach}\n");
+            command.exit.output.push(notice.as_bytes());
+        }
+        if breach.by_agent {
+            self.kill_until_gone(|it| it.launcher.init.signal_all(libc::SIGKILL));
+        }
+        if breach.by_judge {
+            self.kill_until_gone(|_| processes::kill_each(processes::on_judge_side()));
+        }
+        self.gauge.forgive();
     }
 
     fn read_report(&mut self, index: usize) {
-        let (pid, report) = &self.reports[index];
+        let (pid, ref report) = self.reports[index];
         match report.receive_with::<Answer<()>>() {
-            Ok((Ok(()), fds)) => self.listeners.extend(fds.into_iter().map(|fd| (*pid, fd))),
+            Ok((Ok(()), fds)) => self.listeners.extend(fds.into_iter().map(|fd| (pid, fd))),
             Ok((Err(why), _)) => {
-                self.errands.iter().filter(|it| it.pid == *pid).for_each(|it| it.complain(&why));
-                if let Some(foreground) = self.foreground.as_mut().filter(|it| it.pid == *pid) {
-                    foreground.exit.output.push(format!("{why}\n").as_bytes());
-                    foreground.exit.unstarted = Some(why);
+                self.errands.iter().filter(|it| it.pid == pid).for_each(|it| it.complain(&why));
+                if let Some(command) = self.followed().find(|it| it.pid == pid) {
+                    command.exit.output.push(format!("{why}\n").as_bytes());
+                    command.exit.unstarted = Some(why);
                 }
             }
             Err(_) => drop(self.reports.remove(index)),
@@ -204,20 +295,29 @@ impl Children {
         while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
             let code = status.exit_status().or(status.terminating_signal().map(|it| 128 + it));
             let code = code.unwrap_or(255);
-            if let Some(foreground) = self.foreground.as_mut().filter(|it| it.pid == pid) {
-                (foreground.exit.code, foreground.ended) = (code, true);
+            if let Some(command) = self.followed().find(|it| it.pid == pid && !it.ended) {
+                (command.exit.code, command.ended) = (code, true);
             }
             self.errands.extract_if(.., |it| it.pid == pid).for_each(|it| it.finish(code));
         }
     }
 
     pub fn kill_agent_side(&mut self) {
+        self.sample(false);
+        self.kill_until_gone(|it| match it.spared.is_empty() {
+            true => it.launcher.init.signal_all(libc::SIGKILL),
+            false => processes::kill_each(it.spared.newcomers(it.launcher.init.pid.as_raw_pid())),
+        });
+    }
+
+    /// `kill` says whether it found anything.
+    fn kill_until_gone(&mut self, kill: impl Fn(&Self) -> bool) {
         // A killed process counts until it has left the kernel and been reaped.
         for _ in 0..5000 {
-            if !self.launcher.init.signal_all(libc::SIGKILL) {
+            if !kill(self) {
                 break;
             }
-            std::thread::sleep(std::time::Duration::from_millis(1));
+            std::thread::sleep(Duration::from_millis(1));
             self.reap();
         }
     }
@@ -234,11 +334,9 @@ impl Children {
     pub fn kill_judge_side(&mut self) {
         self.errands.drain(..).for_each(|errand| processes::kill_tree(errand.pid, false));
         while !matches!(process::wait(WaitOptions::NOHANG), Err(Errno::CHILD)) {
-            let left: Vec<_> = Process::all().into_iter().filter(|it| !it.on_agent_side).collect();
-            if left.is_empty() {
+            if !processes::kill_each(processes::on_judge_side()) {
                 break;
             }
-            left.iter().for_each(|it| processes::signal(it.id, Signal::KILL));
             std::thread::yield_now();
         }
         // Whatever still runs under these can no longer open a file for writing.

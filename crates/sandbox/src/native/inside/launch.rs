@@ -9,16 +9,14 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Gid, Uid};
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit};
-use rustix::thread::{self, CapabilitySet, CapabilitySets, ThreadNameSpaceType as Space};
+use rustix::thread::{self, CapabilitySet, CapabilitySets, CpuSet, ThreadNameSpaceType as Space};
 
+use super::super::limits::Bounds;
 use super::super::wire::{Answer, Channel};
 use super::account::Account;
 use super::init::Init;
 use super::{Doing, filter, sys};
 use crate::{Command, Side};
-
-/// Processes and threads, for each user in a sandbox.
-const MAX_PROCESSES: u64 = 4096;
 
 /// Docker's default set.
 const CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
@@ -41,7 +39,7 @@ pub struct Launcher {
     pub ids: u32,
     /// A process joins each cgroup by writing to these.
     pub cgroups: Vec<OwnedFd>,
-    pub data_bytes: Option<u64>,
+    pub bounds: Bounds,
 }
 
 impl Launcher {
@@ -78,6 +76,8 @@ impl Launcher {
         watched: bool,
         report: &Channel,
     ) -> io::Result<Infallible> {
+        // When memory runs out, the kernel is to kill a command, not the supervisor or the harness.
+        let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
         // Until `exec`, this is a copy of the supervisor among the agent's processes.
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         for cgroup in &self.cgroups {
@@ -111,13 +111,15 @@ impl Launcher {
     }
 
     fn limit(&self) -> io::Result<()> {
-        let limits = [
-            (Resource::Nproc, Some(MAX_PROCESSES)),
-            (Resource::Core, Some(0)),
-            (Resource::Data, self.data_bytes),
-        ];
-        for (resource, limit) in limits {
-            let Some(limit) = limit else { continue };
+        if !self.bounds.processors.is_empty() {
+            let mut processors = CpuSet::new();
+            self.bounds.processors.iter().for_each(|id| processors.set(*id));
+            // It fails only if they have all been taken from us since.
+            let _ = thread::sched_setaffinity(None, &processors);
+        }
+        // This stops a fork bomb between two samples, far enough past the limit to be seen there.
+        let processes = self.bounds.processes() + self.bounds.processes() / 8 + 8;
+        for (resource, limit) in [(Resource::Nproc, processes), (Resource::Core, 0)] {
             let limit = Some(process::getrlimit(resource).maximum.unwrap_or(limit).min(limit));
             process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
         }

@@ -14,6 +14,7 @@ mod account;
 mod changes;
 mod children;
 mod filter;
+mod gauge;
 mod init;
 mod judge_side;
 mod late;
@@ -26,6 +27,7 @@ mod source;
 mod supervisor;
 mod sys;
 mod untrusted;
+mod usage;
 mod watch;
 mod zygote;
 

@@ -9,6 +9,7 @@ use rustix::fs::{self, CWD, OFlags};
 use rustix::mount::{self, MountFlags, UnmountFlags};
 use rustix::process;
 
+use super::super::processors::listed;
 use super::super::wire::{Channel, Layout};
 use super::account::Account;
 use super::layers::{Lower, layer_folder};
@@ -46,6 +47,7 @@ impl Root {
         }
         let lower = mount_image(layout, scratch)?;
         mount_system()?;
+        show_processors(&layout.bounds.processors, scratch)?;
         // A mount point cannot be moved or removed, so the judge's folders stay where they are.
         for pinned in
             [TESTS, "/logs", VERDICTS].map(staged).iter().filter(|_| layout.step.is_none())
@@ -145,6 +147,17 @@ fn mount_system() -> io::Result<()> {
     mount::mount("devpts", staged("dev/pts"), "devpts", MountFlags::NOSUID, options)
         .doing("mount /dev/pts")?;
     mount_memory(staged("dev/shm"), "mode=1777,size=1g")
+}
+
+/// The C library counts processors here, whatever a process's affinity.
+fn show_processors(ids: &[usize], scratch: &str) -> io::Result<()> {
+    let (list, online) = (format!("{scratch}/online"), staged("sys/devices/system/cpu/online"));
+    if ids.is_empty() || !online.exists() {
+        return Ok(());
+    }
+    std::fs::write(&list, listed(ids))?;
+    mount::mount_bind(list, &online).doing("list the processors")?;
+    sys::make_read_only(online)
 }
 
 fn make_workdir(root: &OwnedFd, path: &Path, owner: Option<&str>) -> io::Result<()> {

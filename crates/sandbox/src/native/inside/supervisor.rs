@@ -13,6 +13,7 @@ use rustix::pty::{self, OpenptFlags};
 
 use super::super::wire::{Answer, Channel, Layout, Request};
 use super::children::{Children, open_pipe};
+use super::gauge::Gauge;
 use super::init::Init;
 use super::late::Late;
 use super::launch::Launcher;
@@ -37,9 +38,11 @@ pub fn supervise(
     ids: u32,
 ) -> io::Result<()> {
     let started = Root::enter(channel, &layout, scratch).and_then(|root| {
-        let launcher =
-            Launcher { init: Init::start(ids)?, ids, cgroups, data_bytes: layout.data_bytes };
-        Ok(Supervisor { channel, root, children: Children::new(launcher, sys::child_signals()?) })
+        let (init, bounds) = (Init::start(ids)?, layout.bounds.clone());
+        let gauge = Gauge::new(bounds.clone(), &root, &layout.private, init.pid.as_raw_pid())?;
+        let launcher = Launcher { init, ids, cgroups, bounds };
+        let children = Children::new(launcher, gauge, sys::child_signals()?);
+        Ok(Supervisor { channel, root, children })
     });
     answer(channel, started.as_ref().map(drop))?;
     let mut supervisor = started?;
@@ -87,6 +90,7 @@ impl Supervisor<'_> {
                     self.children.kill_agent_side();
                     channel.send::<Answer<()>>(&Ok(()))
                 }
+                Request::Gauge => channel.send::<Answer<_>>(&Ok(self.children.reading())),
                 Request::Capture { max_bytes } => {
                     answer(channel, channel.send_stream(|out| self.capture(out, max_bytes)))
                 }

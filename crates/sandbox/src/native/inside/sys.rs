@@ -89,6 +89,25 @@ pub fn signal_all(signal: i32) -> bool {
     unsafe { libc::kill(-1, signal) == 0 }
 }
 
+/// The processor seconds of all children that were waited for, and the most bytes that one held.
+pub fn use_by_ended_children() -> (f64, u64) {
+    // SAFETY: all zeroes is a valid report, and the call writes exactly one.
+    let report = unsafe {
+        let mut report: libc::rusage = zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut report);
+        report
+    };
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    (seconds(report.ru_utime) + seconds(report.ru_stime), report.ru_maxrss as u64 * 1024)
+}
+
+/// Whether two processes have one address space.
+pub fn share_memory(one: i32, other: i32) -> bool {
+    const KCMP_VM: i32 = 1;
+    // SAFETY: it takes no pointer.
+    unsafe { libc::syscall(libc::SYS_kcmp, one, other, KCMP_VM, 0, 0) == 0 }
+}
+
 pub fn execute(program: &CString, argv: &[CString], env: &[CString]) -> io::Error {
     let pointers = |strings: &[CString]| -> Vec<_> {
         strings.iter().map(|it| it.as_ptr()).chain([std::ptr::null()]).collect()
