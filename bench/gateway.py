@@ -164,7 +164,8 @@ def parse_arguments() -> argparse.Namespace:
     release = Path(__file__).resolve().parent.parent / "target/release/trialrun"
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--binary", type=Path, default=release, help="with trialrun-scripted beside it")
+    add("--binary", type=Path, default=release, help="(default: the release build)")
+    add("--scripted", type=Path, default=release.with_name("trialrun-scripted"), help="the model")
     add("--litellm", type=Path, default=cache / "trialrun-testbed/litellm/bin/litellm")
     add("--calls", type=positive, default=2000, help="behind each figure (default: %(default)s)")
     add("--connections", type=positive, default=16, help="for throughput (default: %(default)s)")
@@ -174,10 +175,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--scratch", type=Path, default="/var/tmp", help="where runs write (default: %(default)s)")
     add("--json", action="store_true", help="print JSON instead of Markdown")
     args = parser.parse_args()
-    args.binary, args.litellm = args.binary.resolve(), args.litellm.resolve()
-    for program in (args.binary, args.binary.with_name("trialrun-scripted"), args.litellm):
+    for name in ("binary", "scripted", "litellm"):
+        program = getattr(args, name).resolve()
         if not program.is_file():
             parser.error(f"{program} is missing; --help says how to get it")
+        setattr(args, name, program)
     return args
 
 
@@ -188,7 +190,7 @@ def main() -> None:
         launcher = Launcher(scratch / "home")
         launcher.env |= {name: os.environ[name] for name in INHERITED if name in os.environ}
         launcher.env |= {"TRIALRUN_CACHE": str(args.cache.resolve()), "OPENAI_API_KEY": KEY}
-        with serving(launcher, [args.binary.with_name("trialrun-scripted")]) as model:
+        with serving(launcher, [args.scripted]) as model:
             bench = Bench(args, launcher, model)
             loads = {
                 "direct": bench.load(model),

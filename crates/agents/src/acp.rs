@@ -6,8 +6,8 @@ use trialrun_core::{Cause, Ended, Error, Fault, Result};
 use trialrun_sandbox::Sandbox;
 
 use crate::command::Launcher;
-use crate::peer::{Peer, Trouble};
-use crate::{Acted, Assignment, last_words, mcp};
+use crate::peer::{self, Peer, Trouble};
+use crate::{Acted, Assignment, last_words, servers};
 
 const VERSION: u32 = 1;
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
@@ -61,7 +61,7 @@ impl Client {
         assignment: &Assignment,
     ) -> Result<Option<(Peer, Value)>, Fault> {
         let mut peer = Peer::start("acp", self.launcher.command(assignment), sandbox)?;
-        let server = |name: &String| json!({"name": name, "command": mcp::script(name), "args": [], "env": []});
+        let server = |name: &String| json!({"name": name, "command": servers::script(name), "args": [], "env": []});
         let servers: Value = self.launcher.servers.iter().map(server).collect();
         let mut ask =
             |method, params| peer.call(method, params, &mut |_, _| None, &|| assignment.go_on());
@@ -84,8 +84,8 @@ impl Client {
     }
 
     pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
-        self.session.map_or(Ok(()), |(peer, _)| peer.close(sandbox, assignment))?;
-        self.launcher.close(sandbox, assignment)
+        self.session.into_iter().for_each(|(peer, _)| peer.hang_up(assignment));
+        peer::stop_all(sandbox, assignment)
     }
 }
 

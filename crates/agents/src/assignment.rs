@@ -2,18 +2,19 @@ use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use trialrun_core::{Blobs, Env, McpServer, Task};
-use trialrun_gateway::{Protocol, Session};
+use trialrun_core::{Blobs, Env, McpServer, Remote, Task};
+use trialrun_gateway::{Gateway, Protocol, Session};
 use trialrun_sandbox::Command;
 
 /// One agent's turn at one task: what it is given, and how long it has.
 pub struct Assignment<'a> {
     pub task: &'a Task,
     pub blobs: &'a dyn Blobs,
+    pub gateway: &'a Gateway,
     pub env: Env,
     /// The task's and the agent's own.
     pub mcp_servers: Vec<McpServer>,
-    /// It can reach nothing outside but its model.
+    /// It has no network, or only part of one, so the providers' search and fetch tools are off.
     pub offline: bool,
     pub workdir: String,
     pub user: Option<String>,
@@ -41,8 +42,15 @@ impl Assignment<'_> {
             && !self.model.as_ref().is_some_and(|(session, _)| session.stopped())
     }
 
+    /// What a process in the sandbox gets.
+    pub fn variables(&self) -> Env {
+        let mut env = self.env.clone();
+        env.retain(|name, _| !name.starts_with(Remote::HELD));
+        env
+    }
+
     pub fn command<S: Into<OsString>>(&self, argv: impl IntoIterator<Item = S>) -> Command {
         let (user, spare_detached) = (self.user.clone(), self.task.services);
-        Command { user, spare_detached, ..Command::new(argv, &self.env, &self.workdir) }
+        Command { user, spare_detached, ..Command::new(argv, &self.variables(), &self.workdir) }
     }
 }

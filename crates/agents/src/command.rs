@@ -5,13 +5,14 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use trialrun_core::{Agent, Cause, Env, Fault, Feature, Result, Setup};
+use trialrun_gateway::Bridge;
 use trialrun_sandbox::{Command, Sandbox, TASK_FOLDER};
 
 use crate::state::{self, HOME, Parcel, SKILLS};
 use crate::template::{self, Values};
 use crate::{
-    Acted, Assignment, INSTALL_FOLDER, INSTRUCTION_FILE, ended, fitness, last_words, mcp, run,
-    started,
+    Acted, Assignment, INSTALL_FOLDER, INSTRUCTION_FILE, ended, fitness, last_words, mcp, peer,
+    run, servers, started,
 };
 
 pub struct Launcher {
@@ -19,6 +20,7 @@ pub struct Launcher {
     env: Env,
     /// The names of its MCP servers.
     pub servers: Vec<String>,
+    _bridges: Vec<Bridge>,
     has_spoken: bool,
 }
 
@@ -31,9 +33,9 @@ impl Launcher {
     ) -> Result<Self, Fault> {
         let (setup, mut parcel) = (&agent.setup, Parcel::with_home()?);
         let takes_servers = fitness::supports(agent, Feature::McpServers);
-        let servers = if takes_servers { &assignment.mcp_servers[..] } else { &[] };
-        servers.iter().try_for_each(|server| mcp::add_script(&mut parcel, server, assignment))?;
-        let servers: Vec<_> = servers.iter().map(|it| it.name.clone()).collect();
+        let declared = if takes_servers { &assignment.mcp_servers[..] } else { &[] };
+        let _bridges = servers::add_scripts(&mut parcel, declared, sandbox, assignment)?;
+        let servers: Vec<_> = declared.iter().map(|it| it.name.clone()).collect();
 
         let mut env = variables(agent, assignment, &servers);
         let mut values =
@@ -60,16 +62,16 @@ impl Launcher {
         if state::gather_skills(agent, sandbox, assignment)?.is_some() {
             env.insert("TRIALRUN_SKILLS".into(), SKILLS.into());
         }
-        for name in &servers {
-            mcp::Client::connect(name, sandbox, assignment)?;
-            // The agent starts its own copy, and nothing else has run yet.
-            sandbox.kill_all()?;
+        for server in declared {
+            // The agent starts its own copy.
+            mcp::Client::connect(server, sandbox, assignment)?.peer.hang_up(assignment);
+            peer::stop_all(sandbox, assignment)?;
         }
-        Ok(Self { script: script.into(), env, servers, has_spoken: false })
+        Ok(Self { script: script.into(), env, servers, _bridges, has_spoken: false })
     }
 
     pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
-        if self.servers.is_empty() { Ok(()) } else { mcp::stop_all(sandbox, assignment) }
+        if self.servers.is_empty() { Ok(()) } else { peer::stop_all(sandbox, assignment) }
     }
 
     pub fn command(&self, assignment: &Assignment) -> Command {
@@ -130,7 +132,7 @@ fn values(agent: &Agent, assignment: &Assignment, servers: &[String]) -> Result<
     let mut entries = Values::new();
     // Over ACP, the servers come with the session.
     for (name, entry) in servers.iter().filter(|_| !setup.acp).zip(setup.mcp_entry.iter().cycle()) {
-        let command = Values::from_iter([("command".into(), mcp::script(name).into())]);
+        let command = Values::from_iter([("command".into(), servers::script(name).into())]);
         entries.insert(name.clone(), template::fill(entry, &command)?);
     }
     let values = [

@@ -1,7 +1,11 @@
 //! Which agents go with which tasks and models.
 
-use trialrun_core::{Agent, Error, Feature, Program, Result, Task};
+use trialrun_core::{
+    Agent, Error, Feature, Network, Program, Result, Task, Transport, asked_variable,
+};
 use trialrun_gateway::Protocol;
+
+use crate::servers::is_outside;
 
 /// What an agent has to do with models.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,9 +64,39 @@ pub fn check(agent: &Agent, task: &Task) -> Result<()> {
             format!("the task and `{}` both have an MCP server `{}`", agent.name, server.name);
         return refuse(message, "rename the agent's");
     }
+    if supports(agent, Feature::McpServers) {
+        check_servers(agent, task).map_err(|error| error.at(&task.source, None))?;
+    }
     if let Some(name) = agent.setup.tools.iter().flatten().find(|it| is_loop && *it != "bash") {
         return Err(Error::new(format!("`{}` has no tool `{name}` of its own", agent.name))
             .hint("`tools` can be [\"bash\"] or []; the task's tools and MCP tools always stay"));
+    }
+    Ok(())
+}
+
+fn check_servers(agent: &Agent, task: &Task) -> Result<()> {
+    for server in &task.offer.mcp_servers {
+        let mut asked = server.placeholders().into_iter().filter_map(asked_variable);
+        if let Some((name, _)) =
+            asked.find(|it| it.1.is_none() && !task.environment.env.contains_key(it.0))
+        {
+            let message =
+                format!("MCP server `{}` needs `{name}`, which the task does not set", server.name);
+            return Err(Error::new(message)
+                .hint(format!("add {name} = \"${{{name}}}\" under [environment.env]")));
+        }
+    }
+    for server in task.offer.mcp_servers.iter().chain(&agent.setup.mcp_servers) {
+        if let (Transport::Http(remote), Network::None) = (&server.transport, task.agent_network())
+            && is_outside(remote, task)
+        {
+            let message = format!(
+                "MCP server `{}` is at {}, and the task has no network",
+                server.name, remote.url
+            );
+            return Err(Error::new(message)
+                .hint("allow that host, or run the server as one of the task's services"));
+        }
     }
     Ok(())
 }

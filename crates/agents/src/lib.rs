@@ -8,6 +8,7 @@ mod fitness;
 mod install;
 mod mcp;
 mod peer;
+mod servers;
 mod state;
 mod template;
 mod tool_loop;

@@ -1,52 +1,18 @@
-//! A client of the Model Context Protocol, for servers in the sandbox.
+//! A client of the Model Context Protocol, for the servers that [`crate::servers`] sets up.
 
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use trialrun_core::{Cause, Error, Fault, McpServer, Result, asked_variable};
+use trialrun_core::{Cause, Error, Fault, McpServer, Result, Transport};
 use trialrun_gateway::Tool;
-use trialrun_sandbox::{Sandbox, TASK_FOLDER};
+use trialrun_sandbox::Sandbox;
 
-use crate::peer::{GRACE, Peer, Trouble};
-use crate::state::Parcel;
-use crate::{Assignment, last_words, quoted};
+use crate::peer::{Peer, Trouble};
+use crate::servers::script;
+use crate::{Assignment, last_words};
 
 const REVISION: &str = "2025-06-18";
 const STARTUP: Duration = Duration::from_secs(60);
-/// Of every server that has been started.
-const PIDS: &str = "/dev/task/home/mcp.pids";
-
-/// Every client starts a server by this script, so that none filters its variables or expands its
-/// words in a way of its own.
-pub fn script(name: &str) -> String {
-    format!("{TASK_FOLDER}/mcp/{name}")
-}
-
-pub fn add_script(parcel: &mut Parcel, server: &McpServer, assignment: &Assignment) -> Result<()> {
-    let mut env = assignment.env.clone();
-    for (name, value) in &server.env {
-        let filled = asked_variable(value).map(|(asked, default)| {
-            assignment.env.get(asked).map(String::as_str).or(default).unwrap_or_default()
-        });
-        env.insert(name.clone(), filled.unwrap_or(value).into());
-    }
-    let variables = env.iter().map(|(name, value)| quoted(&format!("{name}={value}")));
-    let words: Vec<_> = variables.chain(server.argv.iter().map(|it| quoted(it))).collect();
-    let text = format!(
-        "#!/bin/sh\necho $$ >>{PIDS}\ncd {}\nexec env {}\n",
-        quoted(&assignment.workdir),
-        words.join(" ")
-    );
-    parcel.file(script(&server.name), text.as_bytes(), true)
-}
-
-/// Ends the servers that an agent started and left, which would else count as its services.
-pub fn stop_all(sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
-    let script =
-        format!("for pid in $(<{PIDS}); do while kill -KILL $pid; do sleep 0.01; done; done");
-    let (command, began) = (assignment.command(["bash", "-c", &script]), Instant::now());
-    sandbox.run(&command, &mut || began.elapsed() < GRACE).map(drop)
-}
 
 pub struct Client {
     pub peer: Peer,
@@ -56,10 +22,11 @@ pub struct Client {
 impl Client {
     /// A server that is not up is a fault, and no token has been spent on it.
     pub fn connect(
-        name: &str,
+        server: &McpServer,
         sandbox: &mut dyn Sandbox,
         assignment: &Assignment,
     ) -> Result<Self, Fault> {
+        let name = &server.name;
         let peer =
             Peer::start(&format!("mcp-{name}"), assignment.command([script(name)]), sandbox)?;
         let (mut client, began) = (Self { peer, tools: Vec::new() }, Instant::now());
@@ -71,9 +38,10 @@ impl Client {
         };
         let said = last_words(&client.peer.errors(sandbox)?).unwrap_or_default();
         let error = Error::new(format!("MCP server `{name}` is not up: {why}\n{said}").trim_end());
-        Err(Cause::Image.fault(
-            error.hint("its command runs in the task's image, with the agent's folder at /agent"),
-        ))
+        Err(Cause::Image.fault(error.hint(match server.transport {
+            Transport::Stdio { .. } => "its command runs in the task's image, with the agent's folder at /agent",
+            Transport::Http(_) => "check its `url`, `headers` and `transport` (by default, sse), and the task's network",
+        })))
     }
 
     fn greet(&mut self, go_on: &dyn Fn() -> bool) -> Result<(), Trouble> {

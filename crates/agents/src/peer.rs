@@ -17,19 +17,17 @@ const MAX_LINE_BYTES: u64 = 32 << 20;
 const MAX_UNREAD: usize = 256;
 const TICK: Duration = Duration::from_millis(50);
 /// How long a process has to end by itself, once its input is closed.
-pub const GRACE: Duration = Duration::from_secs(2);
+const GRACE: Duration = Duration::from_secs(2);
 
-/// Tells its process id first, and keeps its errors out of the messages.
-const PROLOGUE: &str = r#"echo $$; exec 2>>"$0"; exec "$@""#;
+/// The process ids of every peer and MCP server that has been started, or their groups'.
+pub const PIDS: &str = "/dev/task/home/peers.pids";
 
 pub struct Peer {
     outgoing: SyncSender<Value>,
     incoming: Receiver<Value>,
     requests: u64,
-    pid: Option<u64>,
     log: String,
     logged: usize,
-    command: Command,
 }
 
 pub enum Trouble {
@@ -45,7 +43,8 @@ pub type Listener<'a> = &'a mut dyn FnMut(&str, &Value) -> Option<Value>;
 impl Peer {
     pub fn start(name: &str, mut command: Command, sandbox: &mut dyn Sandbox) -> Result<Self> {
         let log = format!("{HOME}/{name}.log");
-        command.argv.splice(..0, ["bash", "-c", PROLOGUE, &log].map(Into::into));
+        let prologue = format!(r#"echo $$ >>{PIDS}; exec 2>>"$0"; exec "$@""#);
+        command.argv.splice(..0, ["bash", "-c", &prologue, &log].map(Into::into));
         let Attached { mut input, output } = sandbox.attach(&command, None)?;
         let ((outgoing, to_write), (heard, incoming)) =
             (mpsc::sync_channel::<Value>(MAX_UNREAD), mpsc::sync_channel(1));
@@ -55,7 +54,7 @@ impl Peer {
         let action = "cannot start a thread";
         std::thread::Builder::new().spawn(write).context(action)?;
         std::thread::Builder::new().spawn(move || read(output, &heard)).context(action)?;
-        Ok(Self { outgoing, incoming, requests: 0, pid: None, log, logged: 0, command })
+        Ok(Self { outgoing, incoming, requests: 0, log, logged: 0 })
     }
 
     pub fn notify(&self, method: &str) {
@@ -79,7 +78,6 @@ impl Peer {
                 Err(RecvTimeoutError::Timeout) => continue,
                 Err(RecvTimeoutError::Disconnected) => return Err(Trouble::Gone),
             };
-            self.pid = self.pid.or(message.as_u64());
             if let Some(method) = message["method"].as_str() {
                 let result = listener(method, &message["params"]);
                 let Some(id) = message.get("id") else { continue };
@@ -92,7 +90,7 @@ impl Peer {
             } else if message["id"] == self.requests {
                 return match &message["error"] {
                     Value::Null => Ok(message["result"].take()),
-                    error => Err(Trouble::Refused(format!("{:.2000}", error.to_string()))),
+                    error => Err(Trouble::Refused(refusal(error))),
                 };
             }
         }
@@ -108,20 +106,31 @@ impl Peer {
         Ok(output)
     }
 
-    /// Ends this process alone: what it left running stays for the judge.
-    pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
+    /// Closes its input, and gives it a moment to end by itself. [`stop_all`] makes sure.
+    pub fn hang_up(self, assignment: &Assignment) {
         drop(self.outgoing);
         let began = Instant::now();
-        while began.elapsed() < GRACE && assignment.go_on() {
-            if self.incoming.recv_timeout(TICK) == Err(RecvTimeoutError::Disconnected) {
-                return Ok(());
-            }
-        }
-        let Some(pid) = self.pid else { return Ok(()) };
-        let argv = ["bash", "-c", &format!("kill -KILL {pid}")].map(Into::into).into();
-        sandbox
-            .run(&Command { argv, ..self.command }, &mut || began.elapsed() < 2 * GRACE)
-            .map(drop)
+        while began.elapsed() < GRACE
+            && assignment.go_on()
+            && self.incoming.recv_timeout(TICK) != Err(RecvTimeoutError::Disconnected)
+        {}
+    }
+}
+
+/// Ends the peers and servers, which would else count as the agent's services, and waits until
+/// they are gone. What they have left running stays for the judge.
+pub fn stop_all(sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
+    let script = format!(
+        "for pid in $(<{PIDS}); do while kill -KILL -- $pid; do sleep 0.01; done; done; : >{PIDS}"
+    );
+    let (command, began) = (assignment.command(["bash", "-c", &script]), Instant::now());
+    sandbox.run(&command, &mut || began.elapsed() < 5 * GRACE).map(drop)
+}
+
+fn refusal(error: &Value) -> String {
+    match (error["message"].as_str(), error.get("data")) {
+        (Some(message), None) => format!("\"{message:.2000}\""),
+        _ => format!("{:.2000}", error.to_string()),
     }
 }
 

@@ -7,7 +7,7 @@ use trialrun_sandbox::Sandbox;
 
 use crate::state::{self, Parcel};
 use crate::toolbox::Toolbox;
-use crate::{Acted, Assignment, mcp, started};
+use crate::{Acted, Assignment, started};
 
 /// Where `direct` puts its reply, unless the task names a file.
 const REPLY_FILE: &str = "/logs/agent/reply.txt";
@@ -31,13 +31,8 @@ impl ToolLoop {
         if let Program::ToolLoop { max_turns: turns, .. } = agent.program {
             let probe = assignment.command(["bash", "-c", ":"]);
             started(sandbox.run(&probe, &mut || assignment.go_on())?)?;
-            let mut parcel = Parcel::with_home()?;
-            for server in &assignment.mcp_servers {
-                mcp::add_script(&mut parcel, server, assignment)?;
-            }
-            parcel.send(sandbox)?;
-            skills = state::gather_skills(agent, sandbox, assignment)?;
             (toolbox, max_turns) = (Toolbox::new(agent, sandbox, assignment)?, Some(turns));
+            skills = state::gather_skills(agent, sandbox, assignment)?;
         }
         let skills = skills.map(|list| format!("{SKILLS_HEADING}\n{list}"));
         let parts = [&agent.setup.system_prompt, &agent.setup.append_system_prompt, &skills];

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use trialrun_core::{Agent, Cause, Error, Fault, Output, Result};
-use trialrun_gateway::{Tool, ToolCall};
+use trialrun_gateway::{Bridge, Tool, ToolCall};
 use trialrun_sandbox::{Command, Sandbox};
 
-use crate::{Assignment, mcp};
+use crate::state::Parcel;
+use crate::{Assignment, mcp, peer, servers};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(180);
 
@@ -22,6 +23,7 @@ const MAX_NAME_CHARS: usize = 64;
 pub struct Toolbox {
     tools: Vec<(Tool, Kind)>,
     servers: Vec<mcp::Client>,
+    _bridges: Vec<Bridge>,
 }
 
 enum Kind {
@@ -42,6 +44,10 @@ impl Toolbox {
         sandbox: &mut dyn Sandbox,
         assignment: &Assignment,
     ) -> Result<Self, Fault> {
+        let mut parcel = Parcel::with_home()?;
+        let _bridges =
+            servers::add_scripts(&mut parcel, &assignment.mcp_servers, sandbox, assignment)?;
+        parcel.send(sandbox)?;
         let (mut tools, mut servers) = (Vec::new(), Vec::new());
         if agent.setup.tools.as_ref().is_none_or(|it| !it.is_empty()) {
             tools.push((shell_tool(), Kind::Shell));
@@ -52,7 +58,7 @@ impl Toolbox {
             (tool, Kind::Task { command: it.command })
         }));
         for (index, server) in assignment.mcp_servers.iter().enumerate() {
-            let client = mcp::Client::connect(&server.name, sandbox, assignment)?;
+            let client = mcp::Client::connect(server, sandbox, assignment)?;
             for tool in &client.tools {
                 let name = format!("mcp__{}__{}", server.name, tool.name);
                 let plain =
@@ -67,7 +73,7 @@ impl Toolbox {
             }
             servers.push(client);
         }
-        Ok(Self { tools, servers })
+        Ok(Self { tools, servers, _bridges })
     }
 
     pub fn declared(&self) -> Vec<Tool> {
@@ -136,7 +142,11 @@ impl Toolbox {
     }
 
     pub fn close(self, sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()> {
-        self.servers.into_iter().try_for_each(|server| server.peer.close(sandbox, assignment))
+        if self.servers.is_empty() {
+            return Ok(());
+        }
+        self.servers.into_iter().for_each(|server| server.peer.hang_up(assignment));
+        peer::stop_all(sandbox, assignment)
     }
 }
 

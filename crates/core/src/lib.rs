@@ -34,7 +34,7 @@ pub use recipe::{Foreign, Operation, Recipe, Step};
 pub use run::{LockedTask, Mount, Origin, Run, Settings, Slot, TrialId, Wave};
 pub use scoring::{Direction, Metric, Metrics, Range, Score, Scoring};
 pub use service::{Artifact, Collect, Health, Hook, MAIN, Service, Sidecar, Volume};
-pub use setup::{Feature, Install, McpServer, Offer, Setup, TaskTool};
+pub use setup::{Feature, Install, McpServer, Offer, Remote, Setup, TaskTool, Transport};
 pub use task::{Env, Environment, Limits, Network, Solution, Task, asked_variable};
 pub use trial::{
     Change, ChangeKind, Claim, Contact, Diff, Ended, Isolation, Peak, Timing, Trial, Usage,

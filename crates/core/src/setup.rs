@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Digest, Env, Model};
+use crate::{Digest, Env, Model, asked_variable};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -72,12 +72,59 @@ impl Feature {
     ];
 }
 
-/// A server that runs in the sandbox and speaks on its standard input and output.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct McpServer {
     pub name: String,
-    pub argv: Vec<String>,
-    pub env: Env,
+    pub transport: Transport,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Transport {
+    /// It runs in the sandbox, and speaks on its standard input and output.
+    Stdio {
+        argv: Vec<String>,
+        env: Env,
+    },
+    Http(Remote),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Remote {
+    pub url: String,
+    /// The older transport, "HTTP with SSE", and not "streamable HTTP".
+    pub is_sse: bool,
+    pub headers: Env,
+}
+
+impl Remote {
+    /// An agent's variable whose name begins so is for a header, and stays out of the sandbox.
+    pub const HELD: &str = "TRIALRUN_HELD_";
+
+    /// The URL's host, in lower case, and its port. Nothing, for a URL that cannot be used.
+    pub fn address(url: &str) -> Option<(String, u16)> {
+        let (scheme, rest) = url.split_once("://")?;
+        let usual = [("http", 80), ("https", 443)].into_iter().find(|it| it.0 == scheme)?.1;
+        let authority = rest.split(['/', '?']).next()?;
+        let (host, port) = match authority.rsplit_once(':').filter(|it| !it.1.ends_with(']')) {
+            Some((host, port)) => (host.trim_matches(['[', ']']), port.parse().ok()?),
+            None => (authority.trim_matches(['[', ']']), usual),
+        };
+        let is_plain = host.chars().all(|it| it.is_ascii_alphanumeric() || "-_.:".contains(it))
+            && rest.chars().all(|it| it.is_ascii_graphic());
+        (is_plain && !host.is_empty()).then(|| (host.to_lowercase(), port))
+    }
+}
+
+impl McpServer {
+    /// Each `${NAME}` or `${NAME:-DEFAULT}` in its variables or headers.
+    pub fn placeholders(&self) -> Vec<&str> {
+        let (Transport::Stdio { env: texts, .. } | Transport::Http(Remote { headers: texts, .. })) =
+            &self.transport;
+        let pieces = texts.values().flat_map(|it| it.split_inclusive('}'));
+        let found = pieces.filter_map(|it| Some(&it[it.find("${")?..]));
+        found.filter(|it| asked_variable(it).is_some()).collect()
+    }
 }
 
 /// What a task gives an agent beside its instruction and its files.

@@ -4,8 +4,8 @@ use std::path::{Component, Path};
 
 use trialrun_catalog as catalog;
 use trialrun_core::{
-    Agent, Blobs, Digest, Env, Error, Feature, Install, Program, Result, Setup, Warning,
-    asked_variable,
+    Agent, Blobs, Digest, Env, Error, Feature, Install, Program, Remote, Result, Setup, Transport,
+    Warning, asked_variable,
 };
 
 use crate::document::{Document, Value, suggestion};
@@ -248,8 +248,13 @@ fn choose(agent: &mut Agent, root: &Value, folder: &Folder) -> Result<()> {
     let servers = mcp_servers(&root.get("mcp_servers"));
     if let Program::Command { env, .. } | Program::ToolLoop { env, .. } = &mut agent.program {
         // A server gets the host's variables by way of the agent.
-        let values = servers.iter().flat_map(|server| server.env.values());
-        env.extend(values.filter_map(|it| Some((asked_variable(it)?.0.into(), it.clone()))));
+        for server in &servers {
+            let start =
+                if matches!(server.transport, Transport::Http(_)) { Remote::HELD } else { "" };
+            let variable =
+                |it: &str| Some((format!("{start}{}", asked_variable(it)?.0), it.into()));
+            env.extend(server.placeholders().into_iter().filter_map(variable));
+        }
         env.extend(root.get("env").env());
     }
     if let Program::ToolLoop { max_turns, .. } = &mut agent.program {

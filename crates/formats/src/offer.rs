@@ -1,7 +1,7 @@
 //! The tools, MCP servers and skills that a task offers an agent.
 
 use serde_json::json;
-use trialrun_core::{McpServer, Offer, TaskTool};
+use trialrun_core::{McpServer, Offer, Remote, TaskTool, Transport};
 
 use crate::document::Value;
 
@@ -22,20 +22,53 @@ pub fn offer(root: &Value) -> Offer {
 
 pub fn mcp_servers(list: &Value) -> Vec<McpServer> {
     named(list, |name, table| {
-        let (transport, url) = (table.get("transport"), table.get("url"));
-        let over_http =
-            [("stdio", false), ("sse", true), ("streamable-http", true), ("http", true)];
-        if transport.choice(&over_http).unwrap_or(url.exists()) {
-            let hint = "run the server in the sandbox, with transport = \"stdio\" and a `command`";
-            table.refuse("MCP servers over HTTP are", hint);
-            return None;
-        }
-        table.allow_only(&["name", "transport", "command", "args", "env", "url", "headers"]);
-        let args = table.get("args").items(r#"["a", "b"]"#);
-        let argv = [required(table, "command")?.into()].into_iter();
-        let argv = argv.chain(args.iter().filter_map(Value::scalar)).collect();
-        Some(McpServer { name, argv, env: table.get("env").env() })
+        let kinds = [
+            ("stdio", None),
+            ("sse", Some(true)),
+            ("streamable-http", Some(false)),
+            ("http", Some(false)),
+        ];
+        let usual = table.get("url").exists().then_some(true);
+        let transport = match table.get("transport").choice(&kinds).unwrap_or(usual) {
+            Some(is_sse) => Transport::Http(remote(table, is_sse)?),
+            None => local(table)?,
+        };
+        Some(McpServer { name, transport })
     })
+}
+
+fn local(table: &Value) -> Option<Transport> {
+    keep_to(table, &["command", "args", "env"], &["url", "headers"], "over HTTP");
+    let args = table.get("args").items(r#"["a", "b"]"#);
+    let argv = [required(table, "command")?.into()].into_iter();
+    let argv = argv.chain(args.iter().filter_map(Value::scalar)).collect();
+    Some(Transport::Stdio { argv, env: table.get("env").env() })
+}
+
+fn remote(table: &Value, is_sse: bool) -> Option<Remote> {
+    keep_to(table, &["url", "headers"], &["command", "args", "env"], "with transport = \"stdio\"");
+    let url = required(table, "url")?;
+    let (checked, example) =
+        (Remote::address(url).map(|_| url.into()), "\"http://tools:8000/mcp\"");
+    let url = table.get("url").expect(checked, "an http or https URL, with no login", example)?;
+    let header = |(name, value): (&str, Value)| {
+        let text = value.scalar()?;
+        let is_plain = !text.contains(char::is_control)
+            && !name.is_empty()
+            && name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+        let header = is_plain.then(|| (name.to_owned(), text));
+        value.expect(header, "an HTTP header, on one line", "\"Bearer ${TOKEN}\"")
+    };
+    let headers = table.get("headers").entries().into_iter().filter_map(header).collect();
+    Some(Remote { url, is_sse, headers })
+}
+
+/// The other transport's keys may stand empty, as Harbor writes them.
+fn keep_to(table: &Value, own: &[&str], others: &[&str], theirs: &str) {
+    table.allow_only(&[&["name", "transport"], own, others].concat());
+    for key in others.iter().filter(|it| table.get(it).asks_for_something()) {
+        table.get(key).error(format!("`{key}` is only for a server {theirs}"), "remove it");
+    }
 }
 
 fn tool(name: String, table: &Value) -> Option<TaskTool> {

@@ -5,14 +5,14 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use trialrun_core::{Error, Model, Result};
+use trialrun_core::{Error, Model, Remote, Result};
 
 use crate::address::Zone;
 use crate::budget::Purse;
 use crate::net::Net;
 use crate::route::{Provider, Route};
 use crate::upstream::Upstream;
-use crate::{Egress, Policy, Price, Protocol, RouteConfig, Session, Terms, lock};
+use crate::{Bridge, Egress, Policy, Price, Protocol, RouteConfig, Session, Terms, lock};
 
 /// Gives a variable's value, from the environment or `.env`.
 pub type Lookup = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
@@ -166,6 +166,16 @@ impl Gateway {
 
     pub fn egress(&self, listener: TcpListener, policy: Policy) -> Result<Egress> {
         Egress::start(self.net.clone(), listener, &policy, Zone::on_this_host)
+    }
+
+    /// With `is_proxied`, the sandbox's half of the bridge connects to the egress proxy.
+    pub fn bridge(
+        &self,
+        listener: TcpListener,
+        remote: &Remote,
+        is_proxied: bool,
+    ) -> Result<Bridge> {
+        Bridge::start(self.net.clone(), listener, remote, is_proxied)
     }
 
     pub(crate) fn upstream(&self, model: &Model) -> Result<Arc<Upstream>> {

@@ -6,6 +6,7 @@
 mod address;
 mod answer;
 mod blot;
+mod bridge;
 mod budget;
 mod conversation;
 mod delta;
@@ -34,6 +35,7 @@ mod waits;
 pub use address::Policy;
 pub use answer::{Reply, ToolCall};
 pub use blot::Blot;
+pub use bridge::Bridge;
 pub use budget::{Budget, Exceeded};
 pub use conversation::{Conversation, Tool};
 pub use egress::Egress;

@@ -89,9 +89,10 @@ impl Meter {
         let mut tokens = match self.protocol {
             Protocol::Chat => Tokens {
                 input: at("/prompt_tokens"),
-                // Some compatible servers have the count at the top.
+                // Some compatible servers have these counts at the top.
                 cached: at("/prompt_tokens_details/cached_tokens").max(at("/cached_tokens")),
-                cache_write: at("/prompt_tokens_details/cache_write_tokens"),
+                cache_write: at("/prompt_tokens_details/cache_write_tokens")
+                    .max(at("/cache_creation_input_tokens")),
                 // Some leave reasoning out of the completion but not out of the total.
                 output: at("/completion_tokens")
                     .max(at("/total_tokens").saturating_sub(at("/prompt_tokens"))),

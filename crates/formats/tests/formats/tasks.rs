@@ -86,7 +86,7 @@ fn bad_and_unsupported_values_are_named_with_their_line() {
         ("[environment]\nskills_dir = \"s\"", "absolute"),
         ("\n[environment.healthcheck]\ncommand = \"true\"", "healthcheck"),
         ("\n[[environment.mcp_servers]]\nname = \"a\"", "needs a `command`"),
-        ("\n[[environment.mcp_servers]]\nname = \"a\"\nurl = \"http://a\"", "over HTTP"),
+        ("\n[[environment.mcp_servers]]\nname = \"a\"\nurl = \"ws://a\"", "an http or https URL"),
         ("\n[[trialrun.tools]]\nname = \"a\"\ncommand = \"b\"", "needs a `description`"),
         ("\n[[verifier.collect]]\ncommand = \"true\"", "collect"),
         ("\n[[steps]]\nname = \"a\"", "steps"),

@@ -130,7 +130,7 @@ impl Received {
         let (events, receiver) = mpsc::unbounded_channel();
         // The head is held back until a good event comes, so that an error in its place is retried.
         let mut held = Some(receiver);
-        let (mut sent, mut failed) = (0, false);
+        let (mut sent, mut failed, mut concluded) = (0, false, false);
         loop {
             let lines = match reading.lines().await {
                 Ok(Some(lines)) => lines,
@@ -145,8 +145,10 @@ impl Received {
                 }
             };
             for line in lines.split_inclusive('\n') {
+                concluded |= line.strip_prefix("data:").is_some_and(|it| it.trim() == "[DONE]");
                 if let Some(event) = event_of(line) {
                     self.meter.read(&event);
+                    concluded |= trouble::concludes(&event);
                     if let Some(status) = trouble::status_within(&event) {
                         let trouble =
                             Trouble::of_answer(status, &reading.headers, event.to_string());
@@ -173,8 +175,14 @@ impl Received {
                 sent = self.text.len();
             }
         }
-        if !failed {
-            self.meter.finish();
+        match (failed, concluded) {
+            (true, _) => {}
+            (false, true) => self.meter.finish(),
+            // A proxy on the way may end a broken stream in good order.
+            (false, false) => {
+                let trouble = Trouble::from(Error::new("the stream ended partway"));
+                self.broken = Some(trouble).filter(|_| !events.is_closed());
+            }
         }
         Ok(())
     }

@@ -59,6 +59,16 @@ fn hour_long_writes_searches_and_compaction_are_charged() {
 }
 
 #[test]
+fn cache_writes_are_seen_through_a_translating_proxy() {
+    let usage =
+        json!({"prompt_tokens": 500, "completion_tokens": 0, "cache_creation_input_tokens": 400});
+    let rig = Rig::new(move |_| Answer::raw(200, &[], &[&json!({"usage": usage}).to_string()]));
+    let (session, agent) = rig.open();
+    agent.say("hi");
+    assert_usd(session.close().usage.cost_usd, (100.0 + 500.0) / 1e6);
+}
+
+#[test]
 fn an_unknown_cost_is_not_zero() {
     let unpriced = Rig::with(|_| Answer::text("ok"), |config| config.prices.clear());
     let uncounted = Rig::new(|_| Answer::text("ok").without_usage());

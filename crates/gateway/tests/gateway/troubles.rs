@@ -114,9 +114,11 @@ fn a_server_that_hangs_up_or_serves_a_page_is_a_failure() {
 
 #[test]
 fn a_context_overflow_is_the_agents_outcome() {
-    for (status, message) in
-        [(400, "prompt is too long"), (413, "too big"), (429, "Request too large")]
-    {
+    for (status, message) in [
+        (400, "prompt is too long"),
+        (413, "too big"),
+        (429, "Request too large: Limit 2000000, Requested 9000000."),
+    ] {
         let rig = Rig::new(move |_| error(status, message));
         let (session, _) = rig.open();
         assert_eq!(
@@ -158,6 +160,36 @@ fn a_stream_that_breaks_is_a_failure_unless_the_agent_recovers() {
         let Metered { failure, usage, .. } = session.close();
         assert_eq!((failure.is_none(), usage.unmetered_calls), (recovers, 1));
     }
+}
+
+#[test]
+fn a_stream_that_ends_early_in_good_order_is_a_failure_and_a_whole_one_is_not() {
+    for (protocol, _) in every_form().filter(|form| form.1) {
+        let (path, body) = request(protocol, true, "hi");
+        let whole = Rig::new(|_| Answer::text("one two three four"));
+        let (session, agent) = whole.open();
+        agent.post(path, &body);
+        let metered = session.close();
+        assert_eq!(metered.failure, None);
+        let start =
+            whole.calls(&metered)[0].answer.split_inclusive("\n\n").next().unwrap().to_owned();
+        let start = start.split_inclusive("\r\n\r\n").next().unwrap().to_owned();
+        let rig = Rig::new(move |_| {
+            Answer::raw(200, &[("content-type", "text/event-stream")], &[&start])
+        });
+        let (session, agent) = rig.open();
+        agent.post(path, &body);
+        let failure = session.close().failure;
+        assert!(failure.is_some_and(|it| it.message.contains("ended partway")), "{protocol}");
+    }
+}
+
+#[test]
+fn a_fitting_request_that_is_over_the_accounts_limit_is_a_failure() {
+    let rig = Rig::new(|_| error(429, "Request too large for m: Limit 30000, Requested 45000."));
+    let (session, agent) = rig.open();
+    agent.say("hi");
+    assert!(session.close().failure.is_some_and(|it| it.message.contains("Limit 30000")));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Real agents, built-in ones, variants and replay.
 
 mod builtin;
+mod mcp;
 mod metering;
 mod real;
 mod replay;

@@ -39,7 +39,7 @@ fn rate_limits_do_not_use_up_the_agents_time() {
     let first = OnceLock::new();
     let server =
         Server::start(move |_| match first.get_or_init(Instant::now).elapsed().as_secs() {
-            0..4 => Answer::error(
+            0..10 => Answer::error(
                 429,
                 &[("retry-after", "1")],
                 json!({"error": {"message": "slow down"}}),
@@ -47,7 +47,7 @@ fn rate_limits_do_not_use_up_the_agents_time() {
             _ => Answer::text("Go on."),
         });
     let project = rig::project(&server);
-    project.task("plain").set("agent.timeout_sec = 3");
+    project.task("plain").set("agent.timeout_sec = 5");
     project.agent("mine", &format!("{CALL}call & call & call & wait\n{SOLUTION}"));
     assert_eq!(
         project.json("run tasks -a mine -m openai/m --name r", 0)["summary"][0]["mean"],
@@ -56,7 +56,7 @@ fn rate_limits_do_not_use_up_the_agents_time() {
     let trial = rig::trial(&project, "r", 1);
     assert_eq!((trial.ended, trial.usage.calls), (Some(Ended::Finished), 3));
     assert!(
-        (3000.0..=trial.timing.agent_ms).contains(&trial.timing.waited_ms),
+        (9000.0..=trial.timing.agent_ms).contains(&trial.timing.waited_ms),
         "{:?}",
         trial.timing
     );
@@ -123,13 +123,16 @@ fn cached_tokens_are_priced_apart_and_alike_in_every_convention() {
     project.run("run tasks -a direct -m openai/unpriced").expect(0).says("unknown");
 }
 
-/// All that is kept of the run `r`'s one trial, unpacked.
+/// All that is kept of the run `r`'s one trial, unpacked, and the store's files as they are.
 fn stored_text(project: &Project) -> String {
     let (trial, store) = (rig::trial(project, "r", 1), rig::store(project));
     let records = (store.run(Some("r")).unwrap(), store.history("r", 1).unwrap());
     let calls = trialrun_gateway::recorded_calls(&store, trial.calls.unwrap()).unwrap();
     let diff = store.get(trial.diff.as_ref().unwrap().blob).unwrap();
-    format!("{records:?}{calls:?}{}{}", rig::log(project, &trial), String::from_utf8_lossy(&diff))
+    let mut files = std::process::Command::new("find");
+    let files = files.arg(project.path(".trialrun")).args("-type f -exec cat {} +".split(' '));
+    let bytes = [diff, files.output().unwrap().stdout].concat();
+    format!("{records:?}{calls:?}{}{}", rig::log(project, &trial), String::from_utf8_lossy(&bytes))
 }
 
 #[test]

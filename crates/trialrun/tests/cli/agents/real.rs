@@ -95,6 +95,7 @@ fn varies(agent: &str, model: &str, more: &str, shell_tool: Option<&str>) {
             last.tool_results
         );
     }
+    super::mcp::is_served(agent, model, more);
     if let Some(allowed) = shell_tool {
         let is_allowed = |it: &String| {
             allowed.contains(it) || it.contains("probe") || it == "DeferredToolPlaceholder"

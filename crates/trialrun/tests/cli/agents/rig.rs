@@ -4,7 +4,7 @@ use trialrun_core::{Blobs, Trial};
 use trialrun_scripted::{Answer, Request, Server};
 use trialrun_store::Store;
 
-use crate::support::Project;
+use crate::support::{Project, needs, testbed};
 
 pub const KEY: &str = "sk-test-0123456789abcdef";
 pub const SOLUTION: &str = "echo 42 >/app/out.txt";
@@ -56,6 +56,13 @@ pub fn variant(project: &Project, toml: &str) {
 }
 
 pub const MCP: &str = "mcp_servers = [{ name = 'probe', command = 'bash', args = ['/agent/server.sh'], env.WORD = 'quince' }]\n";
+
+/// The Python that `scripts/agent-peers` has installed this package for.
+pub fn peer_python(name: &str) -> Option<std::path::PathBuf> {
+    let folder = testbed().join(name);
+    let python = folder.join("installed").exists().then(|| folder.join("bin/python"));
+    needs(&format!("{name}, from `scripts/agent-peers {name}`"), python)
+}
 
 pub fn store(project: &Project) -> Store {
     Store::open(&project.path(".trialrun")).unwrap()

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use super::rig;
-use crate::support::{Project, needs, testbed};
+use crate::support::Project;
 
 const VALIDATE: &str = "import sys
 from harbor.models.trajectories import Trajectory
@@ -13,9 +13,7 @@ print(sum(len(step.tool_calls or []) for step in steps))";
 
 /// Checks the run's first trial.
 pub fn check(project: &Project, run: &str) {
-    let python = testbed().join("harbor/bin/python");
-    let python = testbed().join("harbor/installed").exists().then_some(python);
-    let Some(python) = needs("Harbor, from `scripts/agent-peers harbor`", python) else { return };
+    let Some(python) = rig::peer_python("harbor") else { return };
     let trial = rig::trial(project, run, 1);
     let calls =
         trialrun_gateway::recorded_calls(&rig::store(project), trial.calls.unwrap()).unwrap();
