@@ -52,6 +52,13 @@ impl Output {
         readable(&self.kept(), self.size)
     }
 
+    /// The end of it, short enough for an error's message.
+    pub fn last_lines(&self) -> String {
+        let text = self.text();
+        let lines: Vec<_> = text.lines().rev().take(15).map(|it| format!("\n{it:.300}")).collect();
+        lines.into_iter().rev().collect()
+    }
+
     pub fn store(&self, blobs: &dyn Blobs) -> Result<Log> {
         let kept = self.kept();
         let truncated = self.size > kept.len() as u64;

@@ -44,6 +44,9 @@ pub struct LockedTask {
     pub image: Option<Digest>,
     /// A separate judge's image.
     pub judge_image: Option<Digest>,
+    /// Those of the agent's sidecars, then of a separate judge's.
+    #[serde(default)]
+    pub sidecar_images: Vec<Option<Digest>>,
 }
 
 impl LockedTask {

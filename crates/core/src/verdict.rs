@@ -75,6 +75,8 @@ pub struct Fault {
 pub enum Cause {
     Harness,
     Image,
+    /// One of the task's own programs did not get ready.
+    Service,
     Provider,
     Judge,
 }

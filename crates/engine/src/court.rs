@@ -1,25 +1,27 @@
-//! Starts the sandboxes of one trial, and holds their ways out.
+//! The scenes of one trial, and what its agent and its judge are given in them.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use trialrun_agents::Assignment;
 use trialrun_core::{
-    Agent, Blobs, Cause, Contact, Digest, Env, Environment, Error, Fault, Model, Network, Program,
-    Result, Usage,
+    Agent, Blobs, Cause, Contact, Digest, Env, Error, Fault, MAIN, Model, Mount, Network, Program,
+    Result, Trial, Usage,
 };
-use trialrun_gateway::{Blot, Budget, CallError, Conversation, Egress, Policy, Session, Terms};
+use trialrun_gateway::{Blot, Budget, CallError, Conversation, Session, Terms};
 use trialrun_judge::{Court, Scene};
 use trialrun_reading::Prompt;
 use trialrun_reading::rubric::Grade;
-use trialrun_sandbox::{Image, Spec};
+use trialrun_sandbox::{Content, Folder, Spec};
 
+use crate::exits::Exits;
 use crate::plan::{Plan, Ready, asker};
 use crate::variables::{Asker, asked};
+use crate::{collect, startup};
 
 pub struct Venue<'a> {
     pub plan: &'a Plan<'a>,
@@ -27,8 +29,10 @@ pub struct Venue<'a> {
     pub agent: &'a Agent,
     /// The agent's changes, once they are captured.
     pub diff: Option<Digest>,
-    /// The first is that of the first sandbox started.
-    exits: RefCell<Vec<Egress>>,
+    pub artifacts: BTreeMap<String, Digest>,
+    /// The agent left processes running in its scene.
+    pub has_survivors: bool,
+    pub exits: Exits<'a>,
     judges: RefCell<HashMap<Model, Session>>,
 }
 
@@ -39,12 +43,14 @@ impl<'a> Venue<'a> {
             ready,
             agent,
             diff: None,
-            exits: RefCell::default(),
+            artifacts: BTreeMap::new(),
+            has_survivors: false,
+            exits: Exits::new(plan),
             judges: RefCell::default(),
         }
     }
 
-    /// The task's environment, with what `agent` brings.
+    /// The task's environment, with what `agent` brings. Its services run, unless it is restored.
     pub fn scene_for(
         &self,
         agent: &Agent,
@@ -53,26 +59,28 @@ impl<'a> Venue<'a> {
     ) -> Result<Scene, Fault> {
         let (task, undo) = (&self.ready.task, undo.to_vec());
         let mut folders = trialrun_agents::folders(agent, task);
-        folders.extend(self.plan.installed.folder(agent));
-        let spec = Spec { folders, restore, undo, ..Spec::on(self.ready.image.clone()?) };
-        self.start(&task.environment, spec)
+        folders.extend(self.plan.installed.folder(agent).into_iter().chain(self.lent()));
+        let (image, owner) = (self.ready.image.clone()?, task.agent_user.clone());
+        let spec = Spec { folders, restore, undo, owner, ..Spec::on(image) };
+        self.stage(&task.environment, spec, restore.is_none().then_some(&self.ready.sidecar_images))
     }
 
-    fn start(&self, environment: &Environment, mut spec: Spec) -> Result<Scene, Fault> {
-        let plan = self.plan;
-        spec.limits = environment.limits;
-        spec.workdir = environment.workdir.clone().unwrap_or(spec.workdir);
-        let mut sandbox = plan.provider.start(&spec, &*plan.blobs)?;
-        let Image { mut env, user, .. } = spec.image;
-        if environment.network == Network::Public {
-            let policy =
-                Policy { allow_hosts: plan.run.settings.allow_hosts.clone(), private: false };
-            let egress = plan.gateway.egress(sandbox.listen()?, policy)?;
-            env.extend(plan.provider.network_env().into_iter().chain(egress.env()));
-            self.exits.borrow_mut().push(egress);
-        }
-        env.extend(plan.variables.fill(&environment.env, Asker::Task, &Env::new())?);
-        Ok(Scene { sandbox, env, workdir: spec.workdir, user })
+    /// What is restored from now on is this try.
+    pub fn take_up(&mut self, trial: &Trial) {
+        (self.diff, self.artifacts) =
+            (trial.diff.as_ref().map(|it| it.blob), trial.artifacts.clone());
+    }
+
+    fn lent(&self) -> impl Iterator<Item = Folder> {
+        let lent = |it: &Mount| Folder {
+            at: it.at.clone(),
+            content: Content::Lent(it.source.clone().into()),
+        };
+        self.plan.run.settings.mounts.iter().map(lent)
+    }
+
+    fn agent_network(&self) -> &Network {
+        if self.plan.run.settings.seal { &Network::None } else { self.ready.task.agent_network() }
     }
 
     /// What `agent` is given in `scene`. The gateway is opened to the sandbox only if a program in
@@ -90,6 +98,7 @@ impl<'a> Venue<'a> {
             Some(session) => session.serve(scene.sandbox.listen()?)?.into_iter().collect(),
             None => Env::new(),
         };
+        self.exits.open(scene, self.agent_network())?;
         let mut env = scene.env.clone();
         env.extend(plan.variables.fill(&task.environment.env, Asker::Task, &routed)?);
         let declared = trialrun_agents::declared_env(agent, task)
@@ -99,8 +108,9 @@ impl<'a> Venue<'a> {
             task,
             blobs: &*plan.blobs,
             env,
+            gateway: &plan.gateway,
             mcp_servers: [&task.offer.mcp_servers[..], &agent.setup.mcp_servers].concat(),
-            offline: *task.agent_network() == Network::None,
+            offline: *self.agent_network() != Network::Public,
             workdir: scene.workdir.clone(),
             user: task.agent_user.clone().or_else(|| scene.user.clone()),
             model: session.map(|it| (it, plan.gateway.protocols(it.model()))),
@@ -109,9 +119,9 @@ impl<'a> Venue<'a> {
         })
     }
 
-    /// The hosts that the first sandbox has asked for.
+    /// The hosts that the agent's own scene has asked for.
     pub fn contacts(&self) -> Vec<Contact> {
-        self.exits.borrow().first().map(Egress::contacts).unwrap_or_default()
+        self.exits.contacts(self.ready.task.environment.with_sidecars().count())
     }
 
     /// Closes what grading opened, and gives its cost with any lasting failure of a provider.
@@ -132,7 +142,11 @@ impl<'a> Venue<'a> {
         match self.judges.borrow_mut().entry(model.clone()) {
             Entry::Occupied(known) => call(known.get()),
             Entry::Vacant(place) => {
-                call(place.insert(self.plan.gateway.session(self.terms(model))?))
+                let network = *self.ready.task.judge_network() == Network::Public;
+                call(
+                    place
+                        .insert(self.plan.gateway.session(Terms { network, ..self.terms(model) })?),
+                )
             }
         }
     }
@@ -149,7 +163,7 @@ impl<'a> Venue<'a> {
             auxiliary: Vec::new(),
             budget: Budget::default(),
             spent: Usage::default(),
-            network: self.ready.task.environment.network == Network::Public,
+            network: *self.agent_network() == Network::Public,
             blobs: self.plan.blobs.clone(),
             blot: declared.any(|env| asked(env).next().is_some()).then_some(blot),
             replay: None,
@@ -163,7 +177,14 @@ impl Court for Venue<'_> {
     }
 
     fn untouched(&self) -> Result<Scene, Fault> {
-        self.scene_for(&Agent::new("nop", Program::Nop), None, &[])
+        let mut scene = self.scene_for(&Agent::new("nop", Program::Nop), None, &[])?;
+        self.collect(&mut scene)?;
+        Ok(scene)
+    }
+
+    fn has_entrypoint(&self) -> bool {
+        let environment = &self.ready.task.environment;
+        self.ready.image.iter().any(|image| !startup::program(MAIN, environment, image).is_empty())
     }
 
     fn solved(&self) -> Result<Option<Scene>, Fault> {
@@ -174,23 +195,40 @@ impl Court for Venue<'_> {
         let mut scene = self.scene_for(&oracle, None, &[])?;
         let assignment = self.assign(&oracle, &mut scene, None)?;
         trialrun_agents::act(&oracle, &mut *scene.sandbox, &assignment)?;
+        self.collect(&mut scene)?;
         Ok(Some(scene))
     }
 
     fn restored(&self, undo: &[PathBuf]) -> Result<Scene, Fault> {
-        self.scene_for(self.agent, self.diff, undo)
+        let mut scene = self.scene_for(self.agent, self.diff, undo)?;
+        scene.around.artifacts = self.artifacts.clone();
+        Ok(scene)
     }
 
-    fn separate(&self) -> Result<Scene, Fault> {
+    fn separate(&self, of: &Scene) -> Result<Scene, Fault> {
         let separate = self.ready.task.judge.separate.as_ref().zip(self.ready.judge_image.clone());
         let (separate, image) =
             separate.ok_or_else(|| Error::new("the task has no separate judge"))?;
-        self.start(&separate.environment, Spec::on(image?))
+        let (task, spec) =
+            (&self.ready.task, Spec { folders: self.lent().collect(), ..Spec::on(image?) });
+        let images = &self.ready.sidecar_images[task.environment.sidecars.len()..];
+        let mut scene = self.stage(&separate.environment, spec, Some(images))?;
+        for (service, archive) in of.around.artifacts.iter().filter(|it| it.0 != MAIN) {
+            let roots = collect::artifacts(task, service).map(|it| it.roots()).unwrap_or_default();
+            scene.sandbox.import(&mut self.plan.blobs.open(*archive)?, &roots)?;
+        }
+        Ok(scene)
     }
 
     fn judge_env(&self, scene: &mut Scene) -> Result<Env, Fault> {
         let (variables, declared) = (&self.plan.variables, &self.ready.task.judge.env);
-        let mut env = Env::new();
+        let (agents, judges) = (self.agent_network(), self.ready.task.judge_network());
+        // What the agent left running must not get the network that the agent was denied.
+        let is_wider = judges != agents && *judges != Network::None && *agents != Network::Public;
+        let mut env = match is_wider && self.has_survivors && scene.around.number == 0 {
+            true => self.exits.open_for_judge(scene, judges)?,
+            false => self.exits.open(scene, judges)?,
+        };
         if let Some(model) =
             self.plan.run.settings.judge_model.as_ref().filter(|_| variables.asks_for_key(declared))
         {

@@ -1,15 +1,19 @@
 //! Locks a plan, schedules it, drives each trial and emits events. Nothing here knows of terminals.
 
+mod admission;
 mod agents;
 pub mod check;
 mod claim;
+mod collect;
 mod court;
 pub mod dataset;
 mod doctor;
+mod exits;
 mod holdout;
 mod images;
 mod install;
 pub mod keep;
+mod mount;
 mod plan;
 mod regrade;
 pub mod replay;
@@ -20,31 +24,36 @@ mod schedule;
 mod secrets;
 mod select;
 mod shell;
+mod stage;
+mod startup;
 mod stream;
 mod trial;
+mod unpack;
 mod variables;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use trialrun_core::{Error, Result};
-use trialrun_sandbox::{Native, Options, Provider};
+use trialrun_core::{Error, Result, Settings};
+use trialrun_sandbox::{AUTO, Chosen, Options, PROCESS, Provider};
 use trialrun_store::Store;
 
 pub use agents::{builtin_agent, builtin_agents, load_agents};
 pub use doctor::{Finding, Health};
+pub use mount::mount;
 pub use review::{Ruling, review};
 pub use run::Request;
 pub use schedule::Pace;
 pub use select::load_tasks;
 pub use shell::Shell;
 pub use stream::Observer;
+pub use unpack::{Unpacked, unpack_artifacts};
 
 const BUILTIN: &str = "builtin:";
 
 /// What belongs to this machine and this user, and is no part of a run.
 pub struct Machine {
-    /// The provider's name.
+    /// The provider's name, or `auto`.
     pub sandbox: String,
     pub sandbox_options: Options,
     pub gateway: trialrun_gateway::Config,
@@ -55,7 +64,7 @@ pub struct Machine {
 pub struct Engine {
     pub store: Arc<Store>,
     machine: Machine,
-    provider: OnceLock<Result<Box<dyn Provider>>>,
+    provider: OnceLock<Result<Chosen>>,
 }
 
 impl Engine {
@@ -67,19 +76,25 @@ impl Engine {
         self.machine.cancelled.load(Ordering::Relaxed)
     }
 
-    fn provider(&self) -> Result<&dyn Provider> {
-        let start = || {
-            check_provider(&self.machine.sandbox)?;
-            Ok(Box::new(Native::new(&self.machine.sandbox_options)?) as _)
-        };
-        self.provider.get_or_init(start).as_deref().map_err(Clone::clone)
+    fn provider(&self, settings: &Settings) -> Result<&dyn Provider> {
+        self.chosen(settings).map(|it| &*it.provider)
     }
-}
 
-pub fn check_provider(name: &str) -> Result<()> {
-    match name {
-        "native" => Ok(()),
-        _ => Err(Error::new(format!("there is no sandbox provider `{name}`"))
-            .hint("this version has only `native`")),
+    /// An engine serves one run, so the first settings hold.
+    fn chosen(&self, settings: &Settings) -> Result<&Chosen> {
+        let open = || {
+            let name = match (&*self.machine.sandbox, settings.sandbox.as_deref()) {
+                (AUTO, Some(PROCESS)) => {
+                    return Err(Error::new(
+                        "this asks for the provider `process`, which isolates nothing",
+                    )
+                    .hint("pass --sandbox process to allow that, or name another"));
+                }
+                (AUTO, Some(name)) | (name, _) => name,
+            };
+            let lent = settings.mounts.iter().map(|it| it.source.clone().into()).collect();
+            trialrun_sandbox::open(name, &Options { lent, ..self.machine.sandbox_options.clone() })
+        };
+        self.provider.get_or_init(open).as_ref().map_err(Clone::clone)
     }
 }

@@ -4,17 +4,17 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use trialrun_core::{
-    Agent, Blobs, Context, Env, Error, Event, Fault, LockedTask, Program, Result, Run, Settings,
-    Task,
+    Agent, Blobs, Context, Digest, Env, Environment, Error, Event, Fault, LockedTask, Program,
+    Result, Run, Settings, Task,
 };
 use trialrun_gateway::{Config, Gateway, Policy};
-use trialrun_sandbox::{Image, Provider};
+use trialrun_sandbox::{Chosen, Image, Provider};
 
 use crate::install::{self, Installed};
 use crate::secrets::Discreet;
 use crate::stream::Emitter;
 use crate::variables::{Asker, Variables, asked};
-use crate::{Engine, holdout, images};
+use crate::{Engine, holdout, images, mount};
 
 pub struct Plan<'a> {
     pub engine: &'a Engine,
@@ -32,6 +32,8 @@ pub struct Ready {
     pub task: Task,
     pub image: Result<Image, Fault>,
     pub judge_image: Option<Result<Image, Fault>>,
+    /// Those of the agent's sidecars, then of a separate judge's.
+    pub sidecar_images: Vec<Result<Image, Fault>>,
 }
 
 /// Whether agents are to run, or only judges.
@@ -59,7 +61,15 @@ impl<'a> Plan<'a> {
             return Err(first);
         }
         let secrets = handed_over(agents, &tasks, &variables, emitter);
-        let provider = engine.provider()?;
+        run.settings.mounts.iter().try_for_each(mount::check_unchanged)?;
+        let Chosen { name, provider, warning } = engine.chosen(&run.settings)?;
+        warning.iter().for_each(|it| emitter.emit(Event::Warning(it.clone())));
+        if let Some(first) = unsupported(&**provider, &tasks).next() {
+            return Err(first);
+        }
+        if purpose == Purpose::Attempt {
+            run.settings.sandbox = Some(name.to_string());
+        }
         if purpose == Purpose::Attempt {
             holdout::admit(engine, &run, &tasks)?;
         }
@@ -67,7 +77,7 @@ impl<'a> Plan<'a> {
         let tasks = Ready::all(engine, tasks, &run.tasks, &run.settings, &gateway, emitter)?;
         run.tasks = tasks.iter().map(|it| it.lock(&*engine.store)).collect::<Result<_>>()?;
         let blobs = Arc::new(Discreet::new(engine.store.clone(), secrets));
-        Ok(Self { engine, provider, run, tasks, installed, gateway, variables, blobs })
+        Ok(Self { engine, provider: &**provider, run, tasks, installed, gateway, variables, blobs })
     }
 }
 
@@ -89,7 +99,10 @@ impl Engine {
     /// All that would keep the run's agents from these tasks, but for images.
     pub(crate) fn obstacles(&self, run: &Run, tasks: &[Task]) -> Vec<Error> {
         let variables = self.variables(&run.settings, &self.gateway(&run.settings, 0.0));
-        obstacles(run, &run.agents, tasks, &variables)
+        let mut errors = obstacles(run, &run.agents, tasks, &variables);
+        errors
+            .extend(self.provider(&run.settings).into_iter().flat_map(|it| unsupported(it, tasks)));
+        errors
     }
 }
 
@@ -103,33 +116,34 @@ impl Ready {
         gateway: &Gateway,
         emitter: &Emitter,
     ) -> Result<Vec<Self>> {
-        let (provider, mut kept) = (engine.provider()?, HashMap::new());
-        let locked = locks.iter().flat_map(|it| [it.image, it.judge_image]).flatten();
-        for digest in locked.collect::<BTreeSet<_>>() {
+        let pins: Vec<_> =
+            tasks.iter().enumerate().map(|(index, task)| pins(task, locks.get(index))).collect();
+        let (provider, mut kept) = (engine.provider(settings)?, HashMap::new());
+        for digest in pins.iter().flatten().flat_map(|it| it.1).collect::<BTreeSet<_>>() {
             // The machine's own folders may have changed under an image that lies on them.
             kept.extend(provider.image(digest)?.filter(|it| !it.on_host).map(|it| (digest, it)));
         }
-        let own = |index: usize| kept.get(&locks.get(index)?.image?);
-        let judges = |index: usize, task: &Task| {
-            kept.get(&locks.get(index).filter(|it| it.judge == task.judge.digest())?.judge_image?)
-        };
         let mut wanted = Vec::new();
-        for (index, task) in tasks.iter().enumerate() {
-            wanted.extend(own(index).is_none().then_some((&*task.name, &task.environment)));
-            let judge = task.judge.separate.as_ref().filter(|_| judges(index, task).is_none());
-            wanted.extend(judge.map(|it| (&*task.name, &it.environment)));
+        for (task, pins) in tasks.iter().zip(&pins) {
+            let missing = pins.iter().filter(|it| it.1.is_none_or(|pin| !kept.contains_key(&pin)));
+            wanted.extend(missing.map(|it| (&*task.name, it.0)));
         }
         let built = images::build(engine, &wanted, settings, gateway, emitter)?;
-        let image = |kept: Option<&Image>, environment: &trialrun_core::Environment| {
-            kept.map_or_else(|| built[&environment.image.digest()].clone(), |it| Ok(it.clone()))
+        let image = |(environment, pin): (&Environment, Option<Digest>)| match pin
+            .and_then(|it| kept.get(&it))
+        {
+            Some(kept) => Ok(kept.clone()),
+            None => built[&environment.image.digest()].clone(),
         };
-        let ready = |(index, task): (usize, Task)| Self {
-            image: image(own(index), &task.environment),
-            judge_image: (task.judge.separate.as_ref())
-                .map(|it| image(judges(index, &task), &it.environment)),
+        let images: Vec<Vec<_>> =
+            pins.into_iter().map(|it| it.into_iter().map(image).collect()).collect();
+        let ready = |(task, mut images): (Task, Vec<_>)| Self {
+            image: images.remove(0),
+            judge_image: task.judge.separate.is_some().then(|| images.remove(0)),
+            sidecar_images: images,
             task,
         };
-        Ok(tasks.into_iter().enumerate().map(ready).collect())
+        Ok(tasks.into_iter().zip(images).map(ready).collect())
     }
 
     pub(crate) fn lock(&self, blobs: &dyn Blobs) -> Result<LockedTask> {
@@ -137,9 +151,34 @@ impl Ready {
         Ok(LockedTask {
             image: digest(&self.image),
             judge_image: self.judge_image.as_ref().and_then(digest),
+            sidecar_images: self.sidecar_images.iter().map(digest).collect(),
             ..lock_task(&self.task, blobs)?
         })
     }
+}
+
+/// The agent's environment, a separate judge's, then their sidecars', each with its locked image.
+pub fn pins<'a>(
+    task: &'a Task,
+    lock: Option<&LockedTask>,
+) -> Vec<(&'a Environment, Option<Digest>)> {
+    let judges = task.judge.separate.as_ref().map(|it| &it.environment);
+    let same_judge = lock.filter(|it| it.judge == task.judge.digest());
+    let mut pins = vec![(&task.environment, lock.and_then(|it| it.image))];
+    pins.extend(judges.map(|it| (it, same_judge.and_then(|it| it.judge_image))));
+    let own = task.environment.sidecars.iter().map(|it| (it, lock));
+    let all = own.chain(judges.iter().flat_map(|it| &it.sidecars).map(|it| (it, same_judge)));
+    for (place, (sidecar, lock)) in all.enumerate() {
+        pins.push((&sidecar.environment, lock.and_then(|it| *it.sidecar_images.get(place)?)));
+    }
+    pins
+}
+
+fn unsupported(provider: &dyn Provider, tasks: &[Task]) -> impl Iterator<Item = Error> {
+    tasks.iter().flat_map(|task| {
+        let errors = task.environments().filter_map(|it| provider.check(it).err());
+        errors.map(|error| if error.place.is_some() { error } else { error.at(&task.source, None) })
+    })
 }
 
 /// Without its images.
@@ -154,6 +193,7 @@ pub fn lock_task(task: &Task, blobs: &dyn Blobs) -> Result<LockedTask> {
         judge: task.judge.digest(),
         image: None,
         judge_image: None,
+        sidecar_images: Vec::new(),
     })
 }
 
@@ -212,8 +252,7 @@ fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables)
 
 /// The variables that the task and the agents declare for its sandboxes.
 fn declared<'a>(agents: &'a [Agent], task: &'a Task) -> impl Iterator<Item = (&'a Env, Asker)> {
-    let separate = task.judge.separate.as_ref().map(|it| &it.environment.env);
-    let own = [&task.environment.env, &task.judge.env].into_iter().chain(separate);
+    let own = task.environments().map(|it| &it.env).chain([&task.judge.env]);
     let of_agent = |agent| Some((trialrun_agents::declared_env(agent, task)?, asker(agent)));
     own.map(|env| (env, Asker::Task)).chain(agents.iter().filter_map(of_agent))
 }

@@ -77,7 +77,8 @@ impl Driver<'_> {
                 (self.venue(), Trial { started: Timestamp::now(), ..Trial::default() });
             let verdict = match self.act(&venue, &mut trial, spent, replay.clone()) {
                 Ok((scene, captured)) => {
-                    venue.diff = trial.diff.as_ref().map(|diff| diff.blob);
+                    venue.take_up(&trial);
+                    venue.has_survivors = captured.survivors > 0;
                     return self.judge(&venue, scene, &captured, Some(trial), &|verdict| verdict);
                 }
                 _ if self.plan.engine.is_cancelled() => postponed("interrupted"),
@@ -103,11 +104,8 @@ impl Driver<'_> {
     ) -> Result<(Scene, Captured), Stop> {
         let (plan, task, mut lap) = (self.plan, &venue.ready.task, stopwatch());
         // No agent is paid for when its judge could not run.
-        venue
-            .ready
-            .judge_image
-            .iter()
-            .try_for_each(|image| image.as_ref().map(drop).map_err(Clone::clone))?;
+        let mut needed = venue.ready.judge_image.iter().chain(&venue.ready.sidecar_images);
+        needed.try_for_each(|image| image.as_ref().map(drop).map_err(Clone::clone))?;
         let mut scene = venue.scene_for(venue.agent, None, &[])?;
         trial.isolation = scene.sandbox.isolation();
         let settings = &plan.run.settings;
@@ -154,14 +152,13 @@ impl Driver<'_> {
             }
             _ => {}
         }
-        let out_of_memory = scene.sandbox.exceeded().is_some();
-        trial.notes.extend(
-            out_of_memory.then(|| "a process was killed at the task's memory limit".into()),
-        );
+        let exceeded = scene.sandbox.exceeded();
+        trial.notes.extend(exceeded.map(|it| format!("it ran into the limit on {it}")));
+        trial.peak = scene.sandbox.peak().unwrap_or_default();
         // A program that cannot run on this image says nothing of the agent.
         let is_installed = venue.agent.setup.install.is_some() && needs_model(venue.agent);
         let is_stillborn = acted.ended == Ended::Crashed && metered.calls.is_none();
-        if is_installed && is_stillborn && !out_of_memory {
+        if is_installed && is_stillborn && exceeded.is_none() {
             let said = acted.last_message.unwrap_or_default();
             let error = Error::new(format!("the agent ended before it called its model: {said}"));
             let hint = "installed agents need an image with glibc and bash; check its settings too";
@@ -169,7 +166,7 @@ impl Driver<'_> {
         }
         trial.ended = Some(match acted.ended {
             _ if metered.over_budget.is_some() => Ended::Budget,
-            Ended::Crashed if out_of_memory => Ended::Limit,
+            Ended::Crashed if exceeded.is_some() => Ended::Limit,
             Ended::Timeout if metered.diverged.is_some() => Ended::Crashed,
             ended => ended,
         });
@@ -179,6 +176,8 @@ impl Driver<'_> {
             .or(acted.last_message)
             .map(|it| it.chars().take(MAX_MESSAGE_CHARS).collect());
 
+        trial.notes.extend(venue.collect(&mut scene)?);
+        trial.artifacts = scene.around.artifacts.clone();
         let max_mb = task.environment.limits.storage_mb.unwrap_or(0).max(MAX_DIFF_MB);
         let mut captured = Captured::default();
         let (blob, secret) = plan.blobs.write_noting(&mut |out| {
@@ -187,6 +186,11 @@ impl Driver<'_> {
         captured.incomplete = captured
             .incomplete
             .or(secret.map(|name| format!("the value of `{name}` is blotted out of it")));
+        // No restored scene has the task's own services, so they count as the agent's would.
+        if task.judge.separate.is_none() {
+            captured.survivors =
+                captured.survivors.max(venue.has_entrypoint().into()) + scene.around.sidecars.len();
+        }
         trial.survivors = captured.survivors;
         trial.diff = Some(Diff {
             blob,
@@ -251,7 +255,7 @@ impl Driver<'_> {
 
     fn grade_stored(&self, trial: &Trial, standing: Verdict) -> Verdict {
         let mut venue = self.venue();
-        venue.diff = trial.diff.as_ref().map(|diff| diff.blob);
+        venue.take_up(trial);
         let restored = venue
             .restored(&[])
             .and_then(|mut scene| Ok((scene.sandbox.capture(&mut std::io::sink(), 0)?, scene)));

@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -39,9 +40,40 @@ pub trait Sandbox: Send {
     /// A socket on the sandbox's own loopback address, to be served from outside.
     fn listen(&mut self) -> Result<TcpListener>;
 
-    /// A connection made from inside, to one of [`Spec::hosts`] or to the sandbox's own loopback.
-    fn connect(&mut self, _host: &str, _port: u16) -> Result<TcpStream> {
-        Err(Error::new("this sandbox provider cannot connect to a service"))
+    /// Turns every connection to the outside, and every name lookup, to these two sockets, where
+    /// the kernel can.
+    fn divert(&mut self) -> Result<Option<(TcpListener, UdpSocket)>> {
+        Ok(None)
+    }
+
+    /// A handle on its network, for another sandbox to link to.
+    fn network(&mut self) -> Result<OwnedFd> {
+        no_services()
+    }
+
+    /// Lets it reach `peer`. The first of the two to be linked is given the other's network.
+    fn link(&mut self, _peer: Ipv4Addr, _network: Option<OwnedFd>) -> Result<()> {
+        no_services()
+    }
+
+    /// A handle on one of its volumes, for one other sandbox.
+    fn share(&mut self, _at: &str) -> Result<OwnedFd> {
+        no_services()
+    }
+
+    /// Starts the environment's own program in the background.
+    fn settle(&mut self, _command: &Command) -> Result<()> {
+        no_services()
+    }
+
+    /// How that program is doing.
+    fn pulse(&mut self) -> Result<Pulse> {
+        no_services()
+    }
+
+    /// What runs now is the environment's own, and [`Sandbox::kill_all`] is to spare it.
+    fn spare_present(&mut self) -> Result<()> {
+        no_services()
     }
 
     /// Waits for the command's own process only. It is killed once `go_on` says no.
@@ -87,17 +119,44 @@ pub trait Sandbox: Send {
     fn close_judge(&mut self) -> Result<Judged>;
 }
 
-#[derive(Debug, Clone)]
+fn no_services<T>() -> Result<T> {
+    Err(Error::new("this sandbox provider has no services").hint("use native, docker or podman"))
+}
+
+/// Where the service in this place among an environment's is reached.
+pub fn service_address(place: usize) -> Ipv4Addr {
+    Ipv4Addr::new(172, 31, 255, place as u8 + 1)
+}
+
+/// What an entrypoint is given to run, as under Harbor.
+pub const SLEEPER: &str = "sleep infinity";
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Pulse {
+    /// So far.
+    pub exit: Exit,
+    pub has_ended: bool,
+    /// A process is running, or waiting for the disk.
+    pub busy: bool,
+    /// A port is open to other services.
+    pub listens: bool,
+    /// It has come as far as [`SLEEPER`].
+    pub sleeps: bool,
+}
+
+#[derive(Debug)]
 pub struct Spec {
     pub image: Image,
-    /// Made if the image lacks it, and then given to the image's user.
+    /// Made if the image lacks it, and then given to `owner`, or else to the image's user.
     pub workdir: String,
+    pub owner: Option<String>,
     pub limits: Limits,
     pub folders: Vec<Folder>,
     /// A captured diff to start from.
     pub restore: Option<Digest>,
     /// Paths whose changes are left out of `restore`.
     pub undo: Vec<PathBuf>,
+    pub address: Ipv4Addr,
     /// The services that it knows by name.
     pub hosts: Vec<(String, Ipv4Addr)>,
 }
@@ -105,19 +164,20 @@ pub struct Spec {
 impl Spec {
     pub fn on(image: Image) -> Self {
         let (workdir, limits) = (image.workdir.clone(), Limits::default());
-        let (folders, restore, undo, hosts) = Default::default();
-        Self { image, workdir, limits, folders, restore, undo, hosts }
+        let address = service_address(0);
+        let (owner, folders, restore, undo, hosts) = Default::default();
+        Self { image, workdir, owner, limits, folders, restore, undo, address, hosts }
     }
 }
 
 /// Files that are not part of the image, and are left out of the diff.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Folder {
     pub at: String,
     pub content: Content,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub enum Content {
     /// A tar blob, unpacked for this sandbox alone and writable.
     Private(Digest),
@@ -127,6 +187,10 @@ pub enum Content {
     Installed(Image),
     /// One file, by name.
     File(String, Vec<u8>),
+    /// One of the machine's folders that the provider was opened with, read-only.
+    Lent(PathBuf),
+    /// What another sandbox has shared, or else a folder of this one's that it can share.
+    Volume { shared: Option<OwnedFd>, read_only: bool },
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -22,10 +22,10 @@ pub enum Kind {
 }
 
 /// Each but a table is also read from `TRIALRUN_` and its name in capitals.
-pub const KEYS: [(&str, Kind, &str); 14] = [
+pub const KEYS: [(&str, Kind, &str); 15] = [
     ("store", Kind::Path, ".trialrun"),
     ("cache", Kind::Path, "~/.cache/trialrun"),
-    ("sandbox", Kind::Text, "native"),
+    ("sandbox", Kind::Text, "auto"),
     ("offline", Kind::Switch, "false"),
     ("model", Kind::Text, ""),
     ("judge_model", Kind::Text, ""),
@@ -34,6 +34,7 @@ pub const KEYS: [(&str, Kind, &str); 14] = [
     ("max_retries", Kind::Number, "2"),
     ("allow_env", Kind::List, ""),
     ("allow_hosts", Kind::List, ""),
+    ("mounts", Kind::List, ""),
     ("image_aliases", Kind::Table, ""),
     ("routes", Kind::Table, ""),
     ("prices", Kind::Table, ""),
@@ -53,6 +54,7 @@ pub struct Config {
     pub max_retries: Option<u32>,
     pub allow_env: Vec<String>,
     pub allow_hosts: Vec<String>,
+    pub mounts: Vec<String>,
     pub image_aliases: BTreeMap<String, String>,
     pub routes: BTreeMap<String, RouteConfig>,
     pub prices: BTreeMap<String, Price>,

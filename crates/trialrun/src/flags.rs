@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use clap::Args;
-use trialrun_core::{Model, Range, Result, Settings};
+use trialrun_core::{Model, Mount, Range, Result, Settings};
 use trialrun_engine::Pace;
 
 use crate::project::Project;
@@ -13,7 +13,7 @@ const DEFAULT_MAX_RETRIES: u32 = 2;
 #[derive(Args, Default)]
 #[command(next_help_heading = "Sandbox")]
 pub struct SandboxFlags {
-    /// How trials are isolated [default: native]
+    /// native, docker, podman, seatbelt or process [default: the strongest that works here]
     #[arg(short = 'e', long, value_name = "PROVIDER")]
     pub sandbox: Option<String>,
 
@@ -28,6 +28,14 @@ pub struct SandboxFlags {
     /// Let tasks with a network reach this private name, address or range
     #[arg(long, value_name = "HOST")]
     pub allow_host: Vec<String>,
+
+    /// Give agents no network but their model, whatever a task says
+    #[arg(long)]
+    pub seal: bool,
+
+    /// Show trials a folder of this machine, read-only, at PATH or else at its own path
+    #[arg(long, value_name = "FOLDER[:PATH]")]
+    pub mount: Vec<String>,
 
     /// Where the model provider's API is, for local and compatible servers
     #[arg(long, value_name = "URL")]
@@ -91,6 +99,8 @@ pub fn settings(
             .collect(),
         allow_env: [&config.allow_env[..], &sandbox.allow_env].concat(),
         allow_hosts: [&config.allow_hosts[..], &sandbox.allow_host].concat(),
+        seal: sandbox.seal,
+        mounts: config.mounts.iter().chain(&sandbox.mount).map(|it| mount(it)).collect::<Result<_>>()?,
         allow_change: judging.allow_change.clone(),
         score_range: judging.score_range,
         judge_model: judging.judge_model.clone().or(configured_judge),
@@ -102,6 +112,12 @@ pub fn settings(
             .filter(|it| !it.contains(['@', '?'])),
         ..Settings::default()
     })
+}
+
+fn mount(text: &str) -> Result<Mount> {
+    let text = text.trim().trim_end_matches(":ro");
+    let (source, at) = text.split_once(':').unwrap_or((text, text));
+    trialrun_engine::mount(source, at)
 }
 
 fn alias(text: &str) -> Result<(String, String), &'static str> {

@@ -74,6 +74,7 @@ impl Project {
         Ok(Options {
             patience: std::time::Duration::from_secs_f64(patience),
             cache,
+            lent: Vec::new(),
             pull: !self.config.offline,
             docker_config: docker
                 .or_else(|| Some(std::env::home_dir()?.join(".docker")))
@@ -115,7 +116,7 @@ impl Project {
                 .sandbox
                 .clone()
                 .or_else(|| self.config.sandbox.clone())
-                .unwrap_or("native".into()),
+                .unwrap_or(trialrun_sandbox::AUTO.into()),
             sandbox_options: self.sandbox_options()?,
             gateway: self.gateway_config(flags.base_url.as_deref()),
             cancelled,

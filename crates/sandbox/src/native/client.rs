@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, TcpStream};
-use std::os::fd::OwnedFd;
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -18,8 +18,9 @@ use super::processors::Share;
 use super::step::BuildStep;
 use super::stub::{Archive, stub};
 use super::wire::{Job, Layout, Request};
+use super::zygote::Zygote;
 use crate::{
-    Attached, Captured, Command, Content, Exit, Found, Image, JudgeRules, Judged, Sandbox,
+    Attached, Captured, Command, Content, Exit, Found, Image, JudgeRules, Judged, Pulse, Sandbox,
     Selection, Spec,
 };
 
@@ -32,10 +33,12 @@ const MAX_LAYERS: usize = 100;
 pub struct Client {
     // Ends the processes, so it is dropped before their groups.
     supervisor: Helper,
+    _container: Option<Zygote>,
+    provider: &'static str,
+    address: Ipv4Addr,
     groups: Groups,
     _processors: Share,
     limits: Limits,
-    hosts: Vec<(String, Ipv4Addr)>,
     single_user: bool,
 }
 
@@ -50,15 +53,19 @@ impl Client {
             return Err(Error::new(format!("the image has more than {MAX_LAYERS} layers"))
                 .hint("join some RUN or COPY steps"));
         }
-        let stub = stub(spec.folders.iter().map(|it| &*it.at), step.is_none())
-            .context("cannot lay out the sandbox")?;
+        let stub = stub(spec, step.is_none()).context("cannot lay out the sandbox")?;
         let top = Digest::of(&stub);
         native.ensure_layer(top, || Ok(Box::new(io::Cursor::new(stub))))?;
-        let groups = native.cgroups.make(&spec.limits);
+        let container = native.containers.as_ref().map(|it| it.start(&spec.image, &spec.limits));
+        let container = container.transpose()?;
+        let groups = match &container {
+            Some(zygote) => Groups::of_process(zygote.peer()?, &spec.limits),
+            None => native.cgroups.make(&spec.limits),
+        };
         let processors = native.processors.share(&spec.limits);
         let mut layout = Layout {
             workdir: spec.workdir.clone(),
-            owner: spec.image.user.clone(),
+            owner: spec.owner.clone().or(spec.image.user.clone()),
             step: step.as_ref().map(|it| it.key),
             restore: spec.restore.map(|_| raw(&spec.undo)),
             bounds: Bounds {
@@ -71,6 +78,7 @@ impl Client {
         };
         layout.layers.insert(0, top);
         let mut streams = Vec::from_iter(spec.restore.map(|diff| blobs.open(diff)).transpose()?);
+        let mut volumes = Vec::new();
         for folder in &spec.folders {
             let at = folder.at.clone();
             let stream: Box<dyn Read + Send> = match &folder.content {
@@ -83,6 +91,17 @@ impl Client {
                 Content::Shared(tar) => {
                     native.ensure_layer(*tar, || Ok(blobs.open(*tar)?))?;
                     layout.shared.push((at, *tar, String::new()));
+                    continue;
+                }
+                Content::Lent(folder) => {
+                    layout
+                        .lent
+                        .extend(native.lent.iter().position(|it| it == folder).map(|it| (at, it)));
+                    continue;
+                }
+                Content::Volume { shared, read_only } => {
+                    layout.volumes.push((at, *read_only));
+                    volumes.push(Vec::from_iter(shared.as_ref().map(AsFd::as_fd)));
                     continue;
                 }
                 Content::Installed(image) => {
@@ -98,8 +117,12 @@ impl Client {
             streams.extend(step.streams);
         }
         let doors = groups.doors();
-        let started = native.zygote.fork(&Job::Supervise(layout), &doors).and_then(|supervisor| {
-            match streams.iter_mut().try_for_each(|it| supervisor.channel.send_whole(it)) {
+        let started =
+            container.as_ref().unwrap_or(&native.zygote).fork(&Job::Supervise(layout), &doors);
+        let started = started.and_then(|supervisor| {
+            let channel = &supervisor.channel;
+            let sent = streams.iter_mut().try_for_each(|it| channel.send_whole(it));
+            match sent.and_then(|()| volumes.iter().try_for_each(|it| channel.send_with(&(), it))) {
                 // A supervisor that stopped listening has said why.
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
                 sent => supervisor.check(sent)?,
@@ -109,10 +132,12 @@ impl Client {
         let supervisor = started.map_err(failed_to("start the sandbox"))?;
         Ok(Self {
             supervisor,
+            _container: container,
+            provider: native.containers.as_ref().map_or("native", |it| it.program),
+            address: spec.address,
             groups,
             _processors: processors,
             limits: spec.limits,
-            hosts: spec.hosts.clone(),
             single_user: native.single_user().is_some(),
         })
     }
@@ -166,6 +191,7 @@ pub fn layout_of(native: &Native, image: &Image) -> Layout {
     Layout {
         layers: image.layers.iter().rev().copied().collect(),
         on_host: image.on_host,
+        on_container: image.engine_image.is_some(),
         hidden: if image.on_host { raw(&native.hidden) } else { Vec::new() },
         ..Layout::default()
     }
@@ -182,7 +208,7 @@ fn raw(paths: &[PathBuf]) -> Vec<OsString> {
 impl Sandbox for Client {
     fn isolation(&self) -> Isolation {
         let enforced = ["files", "network", "processes"].map(String::from).into();
-        let mut it = Isolation { provider: "native".into(), enforced, ..Isolation::default() };
+        let mut it = Isolation { provider: self.provider.into(), enforced, ..Isolation::default() };
         let list = if self.single_user { &mut it.not_enforced } else { &mut it.enforced };
         list.push("users".into());
         limits::record(&mut it, &self.limits, &self.groups);
@@ -193,15 +219,40 @@ impl Sandbox for Client {
         self.ask_for_descriptors("open a port", &Request::Listen).map(|[socket]| socket.into())
     }
 
-    fn connect(&mut self, host: &str, port: u16) -> Result<TcpStream> {
-        let action = format!("cannot connect to {host}:{port}");
-        let named = self.hosts.iter().find(|it| it.0.eq_ignore_ascii_case(host)).map(|it| it.1);
-        let own = ["localhost", "sandbox"].contains(&host).then_some(Ipv4Addr::LOCALHOST);
-        let address = named.or(own).or(host.parse().ok()).ok_or("the task has no such service");
-        let address = SocketAddrV4::new(address.context(&action)?, port);
-        let [socket] = self.ask_for_descriptors("open a socket", &Request::Socket)?;
-        rustix::net::connect(&socket, &address).context(&action)?;
-        Ok(socket.into())
+    fn divert(&mut self) -> Result<Option<(TcpListener, UdpSocket)>> {
+        // A kernel without nftables leaves programs with the proxy variables alone.
+        let sockets =
+            self.ask_for_descriptors("divert connections", &Request::Divert(self.address));
+        Ok(sockets.ok().map(|[connections, lookups]| (connections.into(), lookups.into())))
+    }
+
+    fn network(&mut self) -> Result<OwnedFd> {
+        self.ask_for_descriptors("link two services", &Request::Network).map(|[it]| it)
+    }
+
+    fn link(&mut self, peer: Ipv4Addr, network: Option<OwnedFd>) -> Result<()> {
+        self.tell(&Request::Link(self.address, peer))?;
+        let network = Vec::from_iter(network.as_ref().map(AsFd::as_fd));
+        self.supervisor.check(self.supervisor.channel.send_with(&(), &network))?;
+        self.supervisor
+            .hear()
+            .map_err(failed_to("link two services, which takes the kernel's veth module"))
+    }
+
+    fn share(&mut self, at: &str) -> Result<OwnedFd> {
+        self.ask_for_descriptors("share a volume", &Request::Share(at.into())).map(|[it]| it)
+    }
+
+    fn settle(&mut self, command: &Command) -> Result<()> {
+        self.ask("start a service", &Request::Settle(command.clone()))
+    }
+
+    fn pulse(&mut self) -> Result<Pulse> {
+        self.ask("look at a service", &Request::Pulse)
+    }
+
+    fn spare_present(&mut self) -> Result<()> {
+        self.ask("look at a service", &Request::SparePresent)
     }
 
     fn run(&mut self, command: &Command, go_on: &mut dyn FnMut() -> bool) -> Result<Exit> {

@@ -34,7 +34,7 @@ const FROM_ETC: [&str; 17] = [
 const FILES: [(&str, &str); 3] = [
     ("/etc/passwd", "root:x:0:0::/root:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n"),
     ("/etc/group", "root:x:0:\nnogroup:x:65534:\n"),
-    ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"),
+    ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
 ];
 
 const EMPTY_FOLDERS: [&str; 7] = ["/home", "/mnt", "/opt", "/run", "/srv", "/var/lib", "/var/log"];

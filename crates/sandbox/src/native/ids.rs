@@ -20,6 +20,9 @@ pub enum Ids {
 }
 
 impl Ids {
+    /// In a container, the engine has mapped them.
+    pub const ENGINES: Self = Self::Range { uid: 0, gid: 0 };
+
     pub fn available() -> Self {
         let read = |path| fs::read_to_string(path).unwrap_or_default();
         let uid = geteuid().as_raw().to_string();

@@ -23,8 +23,13 @@ const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 
 impl Native {
     pub(super) fn christen(&self, name: &str, image: Image) -> Result<Image> {
-        self.remember("images", image.digest(), &image)?;
+        let image = self.register(image)?;
         self.remember("names", Digest::of(name.as_bytes()), &(name, &image)).map(|()| image)
+    }
+
+    /// Lets it be found by its digest.
+    pub(super) fn register(&self, image: Image) -> Result<Image> {
+        self.remember("images", image.digest(), &image).map(|()| image)
     }
 
     /// The images that were imported or pulled, by name.
@@ -57,6 +62,9 @@ impl Native {
 
     /// The image of that name, pulled if it is not here and that is allowed.
     pub(super) fn base(&self, name: &str, site: &dyn Site) -> Result<Image> {
+        if let Some(engine) = self.containers.as_ref().filter(|_| name != HOST_IMAGE) {
+            return self.register(engine.base(name, self.pulls, site)?);
+        }
         self.named(name).or_else(|missing| {
             if !self.pulls || name == HOST_IMAGE {
                 return Err(missing);
@@ -102,10 +110,7 @@ impl Native {
             let image = self.recall::<Image>("steps", key)?;
             Ok(image.filter(|image| image.layers.iter().all(|layer| self.has_layer(*layer))))
         };
-        self.once(key, watcher, recall, || {
-            let image = make()?;
-            self.remember("images", image.digest(), &image).map(|()| image)
-        })
+        self.once(key, watcher, recall, || self.register(make()?))
     }
 
     /// The same for a layer that other tools know by `id`.
@@ -183,7 +188,7 @@ impl Native {
     }
 
     pub(super) fn has_layer(&self, layer: Digest) -> bool {
-        self.folder.join(layer_folder(layer)).is_dir()
+        self.zygote.has(&layer_folder(layer))
     }
 
     pub(super) fn add_layer(&self, tar: &mut dyn Read, packing: Packing) -> Result<Digest> {

@@ -3,6 +3,7 @@
 mod build;
 mod cgroup;
 mod client;
+mod container;
 mod copy;
 mod delegation;
 mod helper;
@@ -24,19 +25,22 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use trialrun_core::{Blobs, Context, Digest, Env, Recipe, Result};
+use trialrun_core::{Blobs, Context, Digest, Env, Environment, Error, Limits, Recipe, Result};
 
 use self::cgroup::Cgroups;
+use self::container::Containers;
 use self::ids::Ids;
 use self::inside::{OUTFIT, UNTRUSTED_SCRIPT};
 use self::processors::Processors;
+use self::wire::Outfit;
 use self::zygote::Zygote;
-use crate::{Image, Provider, Sandbox, Site, Spec};
+use crate::{Image, Options, Provider, Sandbox, Site, Spec};
 
+pub(crate) use copy::Copying;
 pub use zygote::serve_if_asked;
 
 /// Where programs look for the certificates to trust.
-const CERTIFICATE_VARIABLES: [&str; 7] = [
+pub(crate) const CERTIFICATE_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
     "PIP_CERT",
@@ -46,25 +50,14 @@ const CERTIFICATE_VARIABLES: [&str; 7] = [
     "CARGO_HTTP_CAINFO",
 ];
 
-pub struct Options {
-    pub cache: PathBuf,
-    /// Folders that the `host` image must not show, wherever they are.
-    pub private: Vec<PathBuf>,
-    /// A bundle that this machine trusts in place of the usual one.
-    pub certificates: Option<PathBuf>,
-    /// Whether an image that is not here is fetched from its registry.
-    pub pull: bool,
-    /// Docker's `config.json`, for the logins to registries that it holds.
-    pub docker_config: Option<PathBuf>,
-    /// How long a sandbox may take over anything but a command before it is given up on.
-    pub patience: std::time::Duration,
-}
-
 pub struct Native {
     /// Layers belong to the ids that they were unpacked under, so each mapping has its own folder.
     folder: PathBuf,
     ids: Ids,
     hidden: Vec<PathBuf>,
+    lent: Vec<PathBuf>,
+    /// Present when each sandbox lies in a container.
+    containers: Option<Containers>,
     own_certificates: bool,
     pulls: bool,
     docker_config: Option<PathBuf>,
@@ -78,7 +71,22 @@ pub struct Native {
 impl Native {
     pub fn new(options: &Options) -> Result<Self> {
         let ids = Ids::available();
-        let folder = options.cache.join("native").join(ids.name());
+        Self::open(options, options.cache.join("native").join(ids.name()), ids, None)
+    }
+
+    /// `program` is `docker` or `podman`.
+    pub fn in_containers(program: &'static str, options: &Options) -> Result<Self> {
+        Self::open(options, options.cache.join(program), Ids::ENGINES, Some(program))
+    }
+
+    fn open(
+        options: &Options,
+        folder: PathBuf,
+        ids: Ids,
+        engine: Option<&'static str>,
+    ) -> Result<Self> {
+        check_lent(options)?;
+        zygote::allow_descriptors();
         make_folders(&folder).context(format_args!("cannot make {}", folder.display()))?;
         let mut apt = String::new();
         let mut files = vec![("bin/untrusted".to_owned(), UNTRUSTED_SCRIPT.into())];
@@ -91,8 +99,18 @@ impl Native {
             apt += "APT::Sandbox::User \"root\";\n";
         }
         files.push(("apt.conf".into(), apt.into()));
+        let lent = options.lent.iter().map(Into::into).collect();
+        let outfit = Outfit { ids: ids.count(), scratch: String::new(), files, lent };
+        let containers =
+            engine.map(|it| Containers::new(it, &folder, outfit.clone(), options.patience));
+        let containers = containers.transpose()?;
         Ok(Self {
-            zygote: Zygote::start(&folder, ids, files, options.patience)?,
+            zygote: match &containers {
+                Some(containers) => containers.start(&Image::default(), &Limits::default())?,
+                None => Zygote::start(&folder, ids, outfit, options.patience)?,
+            },
+            containers,
+            lent: options.lent.clone(),
             hidden: host::shown(options.private.iter().chain([&options.cache])),
             own_certificates: options.certificates.is_some(),
             pulls: options.pull,
@@ -111,6 +129,18 @@ impl Native {
     }
 }
 
+fn check_lent(options: &Options) -> Result<()> {
+    let private = options.private.iter().chain([&options.cache]).flat_map(fs::canonicalize);
+    for private in private {
+        if let Some(lent) = options.lent.iter().find(|it| private.starts_with(it)) {
+            let (lent, private) = (lent.display(), private.display());
+            return Err(Error::new(format!("mounting {lent} would show agents {private}"))
+                .hint("mount only the toolchain's own folder"));
+        }
+    }
+    Ok(())
+}
+
 /// The sandbox's root is none of our users, so it gets open folders, inside a closed one.
 fn make_folders(folder: &Path) -> std::io::Result<()> {
     if folder.join("steps").is_dir() {
@@ -127,12 +157,29 @@ fn make_folders(folder: &Path) -> std::io::Result<()> {
 }
 
 impl Provider for Native {
+    fn check(&self, environment: &Environment) -> Result<()> {
+        let foreign = environment.image.foreign.as_ref().filter(|_| self.containers.is_none());
+        foreign.map_or(Ok(()), |it| Err(it.why.clone()))
+    }
+
     fn build(&self, recipe: &Recipe, site: &dyn Site) -> Result<Image> {
-        build::build(self, recipe, site)
+        match (&recipe.foreign, &self.containers) {
+            (None, _) => build::build(self, recipe, site),
+            (Some(foreign), None) => Err(foreign.why.clone()),
+            (Some(foreign), Some(engine)) => {
+                self.register(engine.build(foreign, recipe.context, site)?)
+            }
+        }
     }
 
     fn image(&self, digest: Digest) -> Result<Option<Image>> {
-        self.recall("images", digest)
+        let is_there =
+            |id: &String| self.containers.as_ref().is_some_and(|it| it.find(id).is_some());
+        let is_whole = |image: &Image| {
+            image.layers.iter().all(|it| self.has_layer(*it))
+                && image.engine_image.iter().all(is_there)
+        };
+        Ok(self.recall("images", digest)?.filter(is_whole))
     }
 
     fn network_env(&self) -> Env {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tar::EntryType;
 
-use crate::{TESTS, VERDICTS};
+use crate::{Content, Spec, TESTS, VERDICTS};
 
 const FOLDERS: [(&str, u32); 3] =
     [("/proc", 0o555), ("/dev", 0o755), ("/sys/devices/system/cpu", 0o555)];
@@ -21,17 +21,13 @@ const TRIAL_FOLDERS: [(&str, u32); 5] = [
 /// The way out is in these variables, which `sudo` would drop.
 const SUDO_RULE: &str = "Defaults env_keep += \"http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY APT_CONFIG";
 
-/// There is no name server: the egress proxy resolves names.
-const FILES: [(&str, &str); 3] = [
-    ("/etc/hosts", "127.0.0.1\tlocalhost sandbox\n::1\tlocalhost ip6-localhost ip6-loopback\n"),
-    ("/etc/hostname", "sandbox\n"),
-    ("/etc/resolv.conf", ""),
-];
+const HOSTS: &str = "127.0.0.1\tlocalhost sandbox\n::1\tlocalhost ip6-localhost ip6-loopback\n";
 
-pub fn stub<'a>(
-    mount_points: impl Iterator<Item = &'a str>,
-    is_trial: bool,
-) -> io::Result<Vec<u8>> {
+/// No such server exists. With a network, lookups are diverted; without, they fail at once.
+const FILES: [(&str, &str); 2] =
+    [("/etc/hostname", "sandbox\n"), ("/etc/resolv.conf", "nameserver 192.0.2.53\n")];
+
+pub fn stub(spec: &Spec, is_trial: bool) -> io::Result<Vec<u8>> {
     let mut tar = Archive::default();
     let folders = FOLDERS.iter().chain(TRIAL_FOLDERS.iter().filter(|_| is_trial));
     folders.into_iter().try_for_each(|(path, mode)| tar.folder(path, *mode))?;
@@ -39,7 +35,11 @@ pub fn stub<'a>(
     let mut header = header(EntryType::Regular, 0o440, rule.len());
     tar.0.append_data(&mut header, "etc/sudoers.d/trialrun", rule.as_bytes())?;
     FILES.iter().try_for_each(|(path, text)| tar.file(path, text.as_bytes()))?;
-    mount_points.into_iter().try_for_each(|path| tar.folder(path, 0o755))?;
+    let services: String = spec.hosts.iter().map(|(name, at)| format!("{at}\t{name}\n")).collect();
+    tar.file("/etc/hosts", format!("{HOSTS}{services}").as_bytes())?;
+    let mut mounted =
+        spec.folders.iter().filter(|it| !matches!(it.content, Content::Volume { .. }));
+    mounted.try_for_each(|it| tar.folder(&it.at, 0o755))?;
     tar.0.into_inner()
 }
 

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
+use std::net::Ipv4Addr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
@@ -22,7 +23,7 @@ const MAX_DESCRIPTORS: usize = 8;
 const CHUNK: usize = 128 << 10;
 
 /// For the zygote, once its ids are mapped.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Outfit {
     /// How many ids are mapped, from 0 up.
     pub ids: u32,
@@ -30,6 +31,8 @@ pub struct Outfit {
     pub scratch: String,
     /// Paths and bytes, for the read-only folder that every sandbox gets.
     pub files: Vec<(String, Vec<u8>)>,
+    /// The folders that a sandbox may ask for by number.
+    pub lent: Vec<OsString>,
 }
 
 /// The first message to a process forked from the zygote.
@@ -62,6 +65,8 @@ pub struct Layout {
     /// Topmost first.
     pub layers: Vec<Digest>,
     pub on_host: bool,
+    /// The container's own files lie under the layers.
+    pub on_container: bool,
     /// Paths in the host's system folders to cover up.
     pub hidden: Vec<OsString>,
     pub workdir: String,
@@ -76,14 +81,24 @@ pub struct Layout {
     pub private: Vec<String>,
     /// Where, from which layer, and from which folder in it.
     pub shared: Vec<(String, Digest, String)>,
+    pub lent: Vec<(String, usize)>,
+    /// Where, and whether read-only. A message follows for each, with the mount if it is another's.
+    pub volumes: Vec<(String, bool)>,
     pub bounds: Bounds,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Listen,
-    /// Answered with a TCP socket that is not yet connected.
-    Socket,
+    /// With its own address.
+    Divert(Ipv4Addr),
+    Network,
+    /// With its own address and the peer's. A message follows, with the peer's network or without.
+    Link(Ipv4Addr, Ipv4Addr),
+    Share(String),
+    Settle(Command),
+    Pulse,
+    SparePresent,
     Run(Command),
     /// Kills the running command. It has no answer of its own.
     Interrupt,

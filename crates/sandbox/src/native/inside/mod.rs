@@ -21,13 +21,17 @@ mod late;
 mod launch;
 mod layers;
 mod mounts;
+mod netlink;
+mod network;
 mod processes;
+mod pulse;
 mod root;
 mod source;
 mod supervisor;
 mod sys;
 mod untrusted;
 mod usage;
+mod volumes;
 mod watch;
 mod zygote;
 

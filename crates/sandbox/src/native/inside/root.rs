@@ -14,12 +14,15 @@ use super::super::wire::{Channel, Layout};
 use super::account::Account;
 use super::layers::{Lower, layer_folder};
 use super::mounts::{self, MountPoints};
-use super::{Doing, SYSTEM_FOLDERS, sys};
+use super::{Doing, SYSTEM_FOLDERS, sys, volumes};
 use crate::tree::{self, Unpacking};
 use crate::{TESTS, VERDICTS};
 
 /// Where the root is put together, in the zygote's tree.
 const STAGE: &str = "/root";
+
+/// Where the zygote's tree has its container's own files.
+pub const CONTAINER: &str = "/container";
 
 pub struct Root {
     /// The merged view.
@@ -40,7 +43,7 @@ impl Root {
         let upper = tree::open_folder(CWD, upper)?;
         if let Some(undo) = &layout.restore {
             let skip: Vec<PathBuf> = undo.iter().map(PathBuf::from).collect();
-            let how = Unpacking { skip: &skip, layer: true, oci: false };
+            let how = Unpacking { skip: &skip, layer: true, ..Unpacking::default() };
             channel
                 .receive_stream(|diff| tree::unpack(upper.as_fd(), diff, &how))
                 .doing("restore")?;
@@ -59,6 +62,10 @@ impl Root {
                 .doing(format_args!("mount {at}"))?;
             sys::make_read_only(staged(at))?;
         }
+        for (at, number) in &layout.lent {
+            mount::mount_bind_recursive(format!("/lent/{number}"), staged(at))
+                .doing(format_args!("mount {at}"))?;
+        }
         for at in &layout.private {
             mount_memory(staged(at), "mode=755,size=4g")?;
             let folder = tree::open_folder(CWD, staged(at))?;
@@ -71,6 +78,11 @@ impl Root {
         enter_root(STAGE)?;
         process::fchdir(cache)?;
         let folder = tree::open_folder(CWD, "/")?;
+        for (at, read_only) in &layout.volumes {
+            let ((), mut shared) = channel.receive_with()?;
+            volumes::attach(&folder, at.as_ref(), shared.pop(), *read_only)
+                .doing(format_args!("mount a volume on {at}"))?;
+        }
         if layout.restore.is_none() {
             make_workdir(&folder, layout.workdir.as_ref(), layout.owner.as_deref())
                 .doing(format_args!("make the working directory {}", layout.workdir))?;
@@ -99,7 +111,8 @@ pub fn staged(path: impl AsRef<Path>) -> PathBuf {
 }
 
 pub fn mount_image(layout: &Layout, scratch: &str) -> io::Result<Lower> {
-    let folders: Vec<String> = layout.layers.iter().copied().map(layer_folder).collect();
+    let mut folders: Vec<String> = layout.layers.iter().copied().map(layer_folder).collect();
+    folders.extend(layout.on_container.then(|| CONTAINER.into()));
     let mut layers = Vec::new();
     for folder in &folders {
         layers.push((PathBuf::from("/"), tree::open_folder(CWD, folder).doing("open the image")?));
@@ -184,7 +197,35 @@ pub fn mount_processes(at: impl AsRef<Path>) -> io::Result<()> {
     mount::mount("proc", at.as_ref(), "proc", flags, None).doing("mount /proc")
 }
 
-pub fn seal_kernel_settings() -> io::Result<()> {
+/// What the machine's root could change or read in `/proc` with no capability at all.
+const FOR_REAL_ROOT: [&str; 14] = [
+    "acpi",
+    "asound",
+    "bus",
+    "driver",
+    "dynamic_debug",
+    "fs",
+    "irq",
+    "scsi",
+    "sysrq-trigger",
+    "kcore",
+    "keys",
+    "latency_stats",
+    "sched_debug",
+    "timer_list",
+];
+
+pub fn seal_kernel_settings(root_is_real: bool) -> io::Result<()> {
+    for name in FOR_REAL_ROOT.iter().filter(|_| root_is_real) {
+        let path = Path::new("/proc").join(name);
+        match path.metadata() {
+            Ok(found) if found.is_dir() => {
+                mount::mount("tmpfs", path, "tmpfs", MountFlags::RDONLY, None)?
+            }
+            Ok(_) => mount::mount_bind("/dev/null", path)?,
+            Err(_) => {}
+        }
+    }
     mount::mount_bind("/proc/sys", "/proc/sys")?;
     sys::make_read_only("/proc/sys")
 }

@@ -7,22 +7,21 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::OFlags;
-use rustix::net;
 use rustix::process::{self, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
 
 use super::super::wire::{Answer, Channel, Layout, Request};
 use super::children::{Children, open_pipe};
 use super::gauge::Gauge;
-use super::init::Init;
+use super::init::{Init, Users};
 use super::late::Late;
 use super::launch::Launcher;
 use super::root::Root;
 use super::watch::Watch;
 use super::zygote::answer;
-use super::{changes, judge_side, layers, sys};
+use super::{changes, judge_side, layers, network, pulse, sys, volumes};
 use crate::tree::{self, Unpacking};
-use crate::{Captured, Command, Judged};
+use crate::{Captured, Command, Judged, Pulse};
 
 struct Supervisor<'a> {
     channel: &'a Channel,
@@ -35,12 +34,12 @@ pub fn supervise(
     layout: Layout,
     cgroups: Vec<OwnedFd>,
     scratch: &str,
-    ids: u32,
+    users: Users,
 ) -> io::Result<()> {
     let started = Root::enter(channel, &layout, scratch).and_then(|root| {
-        let (init, bounds) = (Init::start(ids)?, layout.bounds.clone());
+        let (init, bounds) = (Init::start(users)?, layout.bounds.clone());
         let gauge = Gauge::new(bounds.clone(), &root, &layout.private, init.pid.as_raw_pid())?;
-        let launcher = Launcher { init, ids, cgroups, bounds };
+        let launcher = Launcher { init, ids: users.count, cgroups, bounds };
         let children = Children::new(launcher, gauge, sys::child_signals()?);
         Ok(Supervisor { channel, root, children })
     });
@@ -70,10 +69,24 @@ impl Supervisor<'_> {
                     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
                     self.hand_over(listener.map(|it| vec![it.into()]))
                 }
-                Request::Socket => {
-                    let socket =
-                        net::socket(net::AddressFamily::INET, net::SocketType::STREAM, None);
-                    self.hand_over(socket.map(|it| vec![it]).map_err(Into::into))
+                Request::Divert(own) => self.hand_over(network::divert(own)),
+                Request::Network => self
+                    .hand_over(std::fs::File::open("/proc/self/ns/net").map(|it| vec![it.into()])),
+                Request::Link(own, peer) => {
+                    let ((), mut far) = channel.receive_with()?;
+                    answer(channel, network::link(own, peer, far.pop()))
+                }
+                Request::Share(at) => {
+                    self.hand_over(volumes::share(&root.folder, at.as_ref()).map(|it| vec![it]))
+                }
+                Request::Settle(command) => answer(channel, self.children.settle(command)),
+                Request::Pulse => {
+                    let (exit, has_ended) = self.children.resident().unwrap_or_default();
+                    channel.send::<Answer<_>>(&Ok(Pulse { exit, has_ended, ..pulse::pulse() }))
+                }
+                Request::SparePresent => {
+                    self.children.spare_present();
+                    channel.send::<Answer<()>>(&Ok(()))
                 }
                 Request::Run(command) => {
                     self.children.start(command).or_else(|error| answer::<()>(channel, Err(error)))

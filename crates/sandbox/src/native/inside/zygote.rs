@@ -1,11 +1,14 @@
 //! The small process that every sandbox is forked from.
 //!
-//! It starts in the cache folder, with a channel to the harness as its standard input.
+//! It starts in the cache folder, with a channel to the harness as its standard input or, as a
+//! container's first process, with a socket to call the harness on.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use rustix::fs::{CWD, FlockOperation, Gid, Uid};
@@ -13,25 +16,30 @@ use rustix::mount::{self, MountPropagationFlags};
 use rustix::process::{self, WaitOptions};
 use rustix::thread::{self, UnshareFlags};
 
+use super::super::container::KIT;
 use super::super::wire::{Answer, Channel, Job, Outfit};
-use super::root::{enter_root, mount_memory};
+use super::init::Users;
+use super::root::{CONTAINER, enter_root, mount_memory};
 use super::{Doing, OUTFIT, SYSTEM_FOLDERS, filter, layers, source, supervisor, sys};
 use crate::tree;
 
-/// Any folder will do to build the new root on.
-const STAGE: &str = "/tmp";
-
-pub fn serve() -> io::Result<()> {
-    let channel = Channel(io::stdin().as_fd().try_clone_to_owned()?.into());
+pub fn serve(in_container: bool) -> io::Result<()> {
+    let channel = Channel(match in_container {
+        true => UnixStream::connect(format!("{KIT}/socket"))?,
+        false => io::stdin().as_fd().try_clone_to_owned()?.into(),
+    });
     rustix::stdio::dup2_stdin(fs::File::open("/dev/null")?)?;
     // Ctrl-C is for the harness, which then ends the sandboxes in order.
-    process::setsid()?;
-    let unshared = sys::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNS);
-    answer(&channel, unshared.doing("make a user namespace"))?;
+    let _ = process::setsid();
+    let mut spaces = UnshareFlags::NEWNS;
+    spaces.set(UnshareFlags::NEWUSER, !in_container);
+    answer(&channel, sys::unshare(spaces).doing("make a user namespace"))?;
     let outfit: Outfit = channel.receive()?;
-    let furnished = furnish(&outfit);
-    answer(&channel, furnished.as_ref().map(drop))?;
-    let _lock = furnished?;
+    let furnished = furnish(&outfit, in_container).and_then(|it| Ok((it, fs::File::open(".")?)));
+    let (_lock, cache) = furnished.inspect_err(|error| drop(answer::<()>(&channel, Err(error))))?;
+    channel.send_with::<Answer<()>>(&Ok(()), &[cache.as_fd()])?;
+    drop(cache);
+    let ids = Users { count: outfit.ids, are_real: in_container };
     // Without its own streams, a harness that is killed leaves no pipe open.
     rustix::stdio::dup2_stderr(fs::File::open("/dev/null")?)?;
     let scratch = format!("scratch/{}", outfit.scratch);
@@ -46,7 +54,7 @@ pub fn serve() -> io::Result<()> {
         let Some(job) = fds.pop().map(|fd| Channel(fd.into())) else { continue };
         let forked = sys::fork(libc::SIGCHLD | libc::CLONE_NEWPID | libc::CLONE_NEWNS, || {
             sys::close_all_but(job.0.as_fd());
-            work(&job, &format!("{scratch}/{number}"), outfit.ids).is_err().into()
+            work(&job, &format!("{scratch}/{number}"), ids).is_err().into()
         });
         if let Err(error) = forked.doing("start a sandbox") {
             let _ = answer::<()>(&job, Err(error));
@@ -64,7 +72,7 @@ pub fn answer<T: serde::Serialize>(
     channel.send::<Answer<T>>(&result.map_err(|error| error.to_string()))
 }
 
-fn work(channel: &Channel, scratch: &str, ids: u32) -> io::Result<()> {
+fn work(channel: &Channel, scratch: &str, ids: Users) -> io::Result<()> {
     let own = process::pidfd_open(process::getpid(), process::PidfdFlags::empty())?;
     channel.send_with::<Answer<()>>(&Ok(()), &[own.as_fd()])?;
     drop(own);
@@ -86,7 +94,16 @@ fn work(channel: &Channel, scratch: &str, ids: u32) -> io::Result<()> {
 
 /// Becomes the namespace's root, in a tree that holds only what sandboxes are made of, since each
 /// sandbox copies every mount. Returns the lock that marks the scratch folder as in use.
-fn furnish(outfit: &Outfit) -> io::Result<fs::File> {
+fn furnish(outfit: &Outfit, in_container: bool) -> io::Result<fs::File> {
+    // Any folder will do to build the new root on, but an image need not have the first.
+    let (stage, host) =
+        if in_container { ("/dev/shm", format!("{KIT}/host")) } else { ("/tmp", String::new()) };
+    // The sandbox's root may have no way to them.
+    let open = |it: &OsString| fs::File::open(it).doing(format_args!("open {}", it.display()));
+    let lent = outfit.lent.iter().map(open).collect::<io::Result<Vec<_>>>()?;
+    if in_container {
+        ["layers", "scratch"].iter().try_for_each(fs::create_dir_all)?;
+    }
     if outfit.ids > 1 {
         thread::set_thread_groups(&[]).doing("drop groups")?;
     }
@@ -99,8 +116,8 @@ fn furnish(outfit: &Outfit) -> io::Result<fs::File> {
 
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
     mount::mount_change("/", private).doing("make mounts private")?;
-    mount_memory(STAGE, "mode=755")?;
-    let staged = |path: &str| Path::new(STAGE).join(path.trim_start_matches('/'));
+    mount_memory(stage, "mode=755")?;
+    let staged = |path: &str| Path::new(stage).join(path.trim_start_matches('/'));
     let show = |from: &str, to: &str| {
         fs::create_dir_all(staged(to))?;
         mount::mount_bind_recursive(from, staged(to)).doing(format_args!("mount {from}"))
@@ -112,11 +129,19 @@ fn furnish(outfit: &Outfit) -> io::Result<fs::File> {
     let _ =
         show("/sys/devices/system/cpu", "cpu").and_then(|()| sys::make_read_only(staged("cpu")));
     for folder in SYSTEM_FOLDERS {
-        let path = format!("/{folder}");
+        let path = format!("{host}/{folder}");
         if fs::symlink_metadata(&path).is_ok_and(|it| it.is_dir()) {
             show(&path, &format!("host/{folder}"))?;
             sys::make_read_only(staged(&format!("host/{folder}")))?;
         }
+    }
+    for (number, folder) in lent.iter().enumerate() {
+        show(&format!("/proc/self/fd/{}", folder.as_raw_fd()), &format!("lent/{number}"))?;
+        sys::make_read_only(staged(&format!("lent/{number}")))?;
+    }
+    if in_container {
+        fs::create_dir(staged(CONTAINER))?;
+        mount::mount_bind("/", staged(CONTAINER)).doing("mount the container's image")?;
     }
     for folder in ["root", "dev/pts", "dev/shm", "dev/task"] {
         fs::create_dir_all(staged(folder))?;
@@ -137,8 +162,8 @@ fn furnish(outfit: &Outfit) -> io::Result<fs::File> {
         io::Write::write_all(&mut file, bytes)?;
     }
     // Every sandbox's `/dev` is this folder, so none may write to it.
-    mount::mount_remount(STAGE, mount::MountFlags::RDONLY, "").doing("seal the devices folder")?;
-    enter_root(STAGE)?;
+    mount::mount_remount(stage, mount::MountFlags::RDONLY, "").doing("seal the devices folder")?;
+    enter_root(stage)?;
     process::chdir("/cache")?;
     sys::install_filter(&filter::general()).doing("install the seccomp filter")?;
     Ok(lock)

@@ -1,0 +1,76 @@
+//! What a task does and keeps once its agent has ended.
+
+use std::time::Instant;
+
+use trialrun_core::{Error, MAIN, Result, Task};
+use trialrun_judge::Scene;
+use trialrun_sandbox::Selection;
+
+use crate::court::Venue;
+use crate::startup::{command, quoting};
+
+/// For each service.
+const MAX_ARTIFACT_BYTES: u64 = 512 << 20;
+
+impl Venue<'_> {
+    /// Gives a note on each thing that went wrong. None of them stops the trial.
+    pub fn collect(&self, main: &mut Scene) -> Result<Vec<String>> {
+        let (task, mut notes) = (&self.ready.task, Vec::new());
+        let sidecars = task.environment.sidecars.iter().map(|it| &*it.name);
+        for (index, name) in [MAIN].into_iter().chain(sidecars).enumerate() {
+            let scene = match index.checked_sub(1) {
+                Some(sidecar) => &mut main.around.sidecars[sidecar],
+                None => &mut *main,
+            };
+            let mut troubles = self.run_hooks(name, scene);
+            if name != MAIN {
+                let pulse = scene.sandbox.pulse()?;
+                let ended = Error::new(format!("it exited with {}", pulse.exit.code));
+                let has_failed = pulse.has_ended && pulse.exit.code != 0;
+                troubles.extend(has_failed.then(|| quoting(ended, &pulse.exit.output)));
+            }
+            if let Some(files) = artifacts(task, name) {
+                let (archive, _) = self.plan.blobs.write_noting(&mut |tar| {
+                    let lacking = scene.sandbox.export(&files, tar)?.err();
+                    troubles.extend(
+                        lacking.map(|it| Error::new(it).during("its artifacts are cut short")),
+                    );
+                    Ok(())
+                })?;
+                main.around.artifacts.insert(name.into(), archive);
+            }
+            notes.extend(troubles.iter().map(|it| format!("service `{name}`: {it}")));
+        }
+        Ok(notes)
+    }
+
+    fn run_hooks(&self, service: &str, scene: &mut Scene) -> Vec<Error> {
+        let (shell, mut troubles) = (if service == MAIN { "bash" } else { "sh" }, Vec::new());
+        for hook in self.ready.task.collect.hooks.iter().filter(|it| it.service == service) {
+            let mut command = command(scene, &[shell, "-c", &hook.command].map(Into::into));
+            command.user = hook.user.clone().or(command.user);
+            let (began, engine) = (Instant::now(), self.plan.engine);
+            let mut go_on =
+                || !engine.is_cancelled() && began.elapsed().as_secs_f64() < hook.timeout_sec;
+            // An agent may have left no room to start it, which must not make a fault.
+            let failure = match scene.sandbox.run(&command, &mut go_on) {
+                Ok(exit) if exit.code == 0 => continue,
+                Ok(exit) if exit.stopped => quoting(Error::new("it ran out of time"), &exit.output),
+                Ok(exit) => {
+                    quoting(Error::new(format!("it exited with {}", exit.code)), &exit.output)
+                }
+                Err(error) => error,
+            };
+            troubles.push(failure.during(format_args!("collect hook `{:.200}`", hook.command)));
+        }
+        troubles
+    }
+}
+
+pub fn artifacts(task: &Task, service: &str) -> Option<Selection> {
+    let own: Vec<_> = task.collect.artifacts.iter().filter(|it| it.service == service).collect();
+    let include = own.iter().map(|it| it.include.clone()).collect();
+    let exclude = own.iter().flat_map(|it| it.exclude.clone()).collect();
+    let max_bytes = task.judge.separate.as_ref().map_or(MAX_ARTIFACT_BYTES, |it| it.max_bytes);
+    (!own.is_empty()).then_some(Selection { include, exclude, max_bytes })
+}

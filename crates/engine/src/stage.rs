@@ -1,0 +1,79 @@
+//! Sets up an environment's sandboxes: the main one, and its sidecars with their links and volumes.
+
+use std::collections::HashMap;
+
+use trialrun_core::{Env, Environment, Fault, MAIN, Result};
+use trialrun_judge::{Around, Scene};
+use trialrun_sandbox::{Content, Folder, Image, Spec, service_address};
+
+use crate::court::Venue;
+use crate::startup::{self, Starting};
+use crate::variables::Asker;
+
+/// The images of an environment's sidecars, if its services are to run.
+pub type Services<'a> = Option<&'a [Result<Image, Fault>]>;
+
+impl Venue<'_> {
+    pub fn stage(
+        &self,
+        main: &Environment,
+        spec: Spec,
+        services: Services,
+    ) -> Result<Scene, Fault> {
+        let mut members = vec![(MAIN, main, spec)];
+        for (sidecar, image) in main.sidecars.iter().zip(services.unwrap_or_default()) {
+            members.push((&sidecar.name, &sidecar.environment, Spec::on(image.clone()?)));
+        }
+        let named: Vec<_> = members.iter().map(|it| (it.0, it.1)).collect();
+        let (mut scenes, mut starting, mut volumes) =
+            (Vec::<Scene>::new(), Vec::new(), HashMap::new());
+        for (index, (name, environment, mut spec)) in members.into_iter().enumerate() {
+            let peers = |it: &usize| {
+                let others = &named[*it].1.service.networks;
+                *it != index && environment.service.networks.iter().any(|it| others.contains(it))
+            };
+            let peers: Vec<_> = (0..named.len()).filter(peers).collect();
+            for known in peers.iter().copied().chain((named.len() > 1).then_some(index)) {
+                let (name, address) = (named[known].0.to_owned(), service_address(known));
+                let address = if peers.is_empty() { [127, 0, 0, 1].into() } else { address };
+                let names = [name].into_iter().chain(named[known].1.service.aliases.clone());
+                spec.hosts.extend(names.map(|name| (name, address)));
+            }
+            for volume in environment.service.volumes.iter().filter(|_| services.is_some()) {
+                let &mut (owner, at) = volumes.entry(&volume.name).or_insert((index, &volume.at));
+                let shared = scenes.get_mut(owner).map(|it| it.sandbox.share(at)).transpose()?;
+                let content = Content::Volume { shared, read_only: volume.read_only };
+                spec.folders.push(Folder { at: volume.at.clone(), content });
+            }
+            starting.push(Starting::new(name, environment, &spec.image));
+            let mut scene =
+                self.start(environment, Spec { address: service_address(index), ..spec })?;
+            for peer in peers.into_iter().filter(|it| *it < index) {
+                let cable = scenes[peer].sandbox.network()?;
+                scene.sandbox.link(service_address(peer), Some(cable))?;
+                scenes[peer].sandbox.link(service_address(index), None)?;
+            }
+            scenes.push(scene);
+        }
+        if services.is_some() {
+            startup::run(main, starting, &mut scenes, &|| !self.plan.engine.is_cancelled())?;
+        }
+        let mut scene = scenes.remove(0);
+        scene.around.sidecars = scenes;
+        Ok(scene)
+    }
+
+    fn start(&self, environment: &Environment, mut spec: Spec) -> Result<Scene, Fault> {
+        let plan = self.plan;
+        spec.limits = environment.limits;
+        spec.workdir = environment.workdir.clone().unwrap_or(spec.workdir);
+        let user = environment.service.user.clone().or(spec.image.user.clone());
+        spec.owner = spec.owner.or(user.clone());
+        let sandbox = plan.provider.start(&spec, &*plan.blobs)?;
+        let around = Around { number: self.exits.enrol(&spec.hosts), ..Around::default() };
+        let mut scene = Scene { sandbox, env: spec.image.env, workdir: spec.workdir, user, around };
+        self.exits.open(&mut scene, &environment.network)?;
+        scene.env.extend(plan.variables.fill(&environment.env, Asker::Task, &Env::new())?);
+        Ok(scene)
+    }
+}
