@@ -5,7 +5,10 @@ use std::sync::{Mutex, MutexGuard};
 
 use trialrun_analysis::{Mark, Race, task_places};
 use trialrun_core::{Cause, Error, Event, Fault, Slot, Verdict};
+use trialrun_sandbox::free_memory_mb;
 
+use crate::admission::{Admission, Need};
+use crate::holdout::told;
 use crate::plan::Plan;
 use crate::stream::{Emitter, cores, in_parallel};
 use crate::trial::{Driver, Job, Work};
@@ -64,10 +67,17 @@ impl Plan<'_> {
         emitter: &Emitter,
         referee: Option<&Mutex<Referee>>,
     ) {
-        let threads =
-            pace.concurrency.unwrap_or_else(|| self.default_concurrency()).min(jobs.len());
+        let (cores, is_given) = (cores(), pace.concurrency.is_some());
+        let cap = pace.concurrency.unwrap_or_else(|| self.cap(cores));
+        let threads = cap.min(jobs.len());
+        let memory_mb = free_memory_mb().unwrap_or(u64::MAX);
+        let admission = Admission::new(Need { memory_mb, cpus: cap as u64 });
+        let jobs = jobs.into_iter().map(|job| match is_given {
+            true => (Need::default(), job),
+            false => (Need::of(&self.tasks[job.slot.task].task, cores), job),
+        });
         let streak = Mutex::new(Streak::default());
-        in_parallel(jobs.into_iter(), threads, |Job { slot, work }| {
+        in_parallel(admission.admit(jobs), threads, |(_seat, Job { slot, work })| {
             if referee.is_some_and(|it| lock(it).is_decided(self)) {
                 return false;
             }
@@ -83,24 +93,19 @@ impl Plan<'_> {
                 lock(referee).marks.insert(slot.number, Mark::new(verdict.status, verdict.score));
             }
             if let Some(fault) = lock(&streak).extend(&verdict) {
-                emitter.halt(
-                    fault.error.clone().during(format_args!(
-                        "{HALTING_STREAK} trials in a row had the same fault"
-                    )),
-                );
+                let streak = format!("{HALTING_STREAK} trials in a row had the same fault");
+                emitter.halt(told(fault, &self.run.tasks[slot.task]).during(streak));
             }
             true
         });
     }
 
-    fn default_concurrency(&self) -> usize {
-        let by_cores = match self.run.agents.iter().any(|agent| agent.model.is_some()) {
-            true => (cores() * WAITING_PER_CORE).min(MAX_WAITING.max(cores())),
-            false => cores() * 2,
-        };
-        let largest = self.tasks.iter().filter_map(|it| it.task.environment.limits.memory_mb).max();
-        let by_memory = largest.and_then(|largest| available_mb()?.checked_div(largest));
-        by_memory.map_or(by_cores, |it| by_cores.min(it as usize)).max(1)
+    /// How many processors the trials under way may declare between them.
+    fn cap(&self, cores: usize) -> usize {
+        match self.run.agents.iter().any(|agent| agent.model.is_some()) {
+            true => (cores * WAITING_PER_CORE).min(MAX_WAITING.max(cores)),
+            false => cores * 2,
+        }
     }
 }
 
@@ -123,12 +128,6 @@ impl Referee {
         });
         self.race.decided_after().is_some()
     }
-}
-
-fn available_mb() -> Option<u64> {
-    let table = std::fs::read_to_string("/proc/meminfo").ok()?;
-    let row = table.lines().find_map(|row| row.strip_prefix("MemAvailable:"))?;
-    Some(row.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
 }
 
 #[derive(Default)]

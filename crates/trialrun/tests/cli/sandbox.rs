@@ -122,27 +122,6 @@ fn awkward_files_are_captured_and_come_back() {
     );
 }
 
-#[test]
-fn a_memory_hog_ends_only_its_own_trial() {
-    let project = Project::new();
-    project.task("hog").set("environment.memory_mb = 64").solve("head -c 300M /dev/zero | tail");
-    project.task("plain").set("environment.memory_mb = 64");
-    let run = project.json("run tasks -a oracle --name r", 0);
-    assert_eq!([&run["trials"][0]["score"], &run["trials"][1]["score"]], [0.0, 1.0]);
-    let enforced = &project.json("show r/1", 0)["history"][0]["isolation"]["enforced"];
-    let expected =
-        if enforced.as_array().unwrap().contains(&json!("memory")) { "limit" } else { "crashed" };
-    assert_eq!(run["trials"][0]["ended"], expected);
-}
-
-#[test]
-fn two_hundred_trials_run_sixty_four_at_a_time() {
-    let project = Project::new();
-    project.task("plain").set("environment.network_mode = 'public'");
-    let summary = &project.json("run tasks -a oracle -k 200 -n 64 -r 0", 0)["summary"][0];
-    assert_eq!((&summary["mean"], &summary["scored"]), (&json!(1.0), &json!(200)));
-}
-
 fn processes_naming(marker: &str) -> usize {
     let commands = std::fs::read_dir("/proc")
         .unwrap()

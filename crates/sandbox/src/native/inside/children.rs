@@ -174,10 +174,8 @@ impl Children {
                 match source {
                     Source::Harness => return Ok(None),
                     Source::Signals => self.reap(),
-                    Source::Output => drop(self.foreground.as_mut().map(Followed::read_output)),
-                    Source::ResidentOutput => {
-                        drop(self.resident.as_mut().map(Followed::read_output))
-                    }
+                    Source::Output => _ = self.foreground.as_mut().map(Followed::read_output),
+                    Source::ResidentOutput => _ = self.resident.as_mut().map(Followed::read_output),
                     Source::Late => self.late.iter_mut().for_each(Late::read_events),
                     Source::Spillway(index) => {
                         if rustix::io::read(&self.spillways[index], &mut [0; 1 << 14]) == Ok(0) {

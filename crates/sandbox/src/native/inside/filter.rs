@@ -1,7 +1,7 @@
 //! The seccomp programs: one that every sandbox runs under, and one that reports the judge's writes.
 
 use libc::{
-    BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ALLOW,
+    BPF_ABS, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ALLOW,
     SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF, sock_filter,
 };
 
@@ -60,8 +60,8 @@ const WRITING: [(i64, i64, Call); 14] = [
     (only_x86!(SYS_symlink), 83, Call::Symlink(0, (None, 1))),
 ];
 
-/// Calls that need no capability and reach past the namespaces, or are a known way into the kernel.
-const REFUSED: [(i64, i64); 10] = [
+/// The calls that Docker's default profile refuses, and that no missing capability stops.
+const REFUSED: [(i64, i64); 31] = [
     (libc::SYS_add_key, 286),
     (libc::SYS_request_key, 287),
     (libc::SYS_keyctl, 288),
@@ -69,35 +69,94 @@ const REFUSED: [(i64, i64); 10] = [
     (libc::SYS_perf_event_open, 336),
     (libc::SYS_userfaultfd, 374),
     (libc::SYS_io_uring_setup, 425),
+    (libc::SYS_io_uring_enter, 426),
+    (libc::SYS_io_uring_register, 427),
     (libc::SYS_open_by_handle_at, 342),
     (libc::SYS_syslog, 103),
-    // `socketcall` hides the address family from the filter.
+    (libc::SYS_fanotify_init, 338),
+    (libc::SYS_quotactl, 131),
+    (libc::SYS_quotactl_fd, 443),
+    (libc::SYS_process_madvise, 440),
+    (libc::SYS_mbind, 274),
+    (libc::SYS_get_mempolicy, 275),
+    (libc::SYS_set_mempolicy, 276),
+    (libc::SYS_set_mempolicy_home_node, 450),
+    (libc::SYS_migrate_pages, 294),
+    (libc::SYS_move_pages, 317),
+    (only_x86!(SYS_ustat), 62),
+    (only_x86!(SYS_uselib), 86),
+    (only_x86!(SYS_sysfs), 135),
+    (only_x86!(SYS__sysctl), 149),
+    // The three `lsm_` calls.
+    (459, 459),
+    (460, 460),
+    (461, 461),
+    // `vm86old` and `vm86`.
+    (-1, 113),
+    (-1, 166),
+    // `socketcall`, which Docker allows, hides the address family from the filter.
     (-1, 102),
 ];
 
+/// Docker's profile allows no call past `removexattrat`. The x32 convention's are far past it.
+const LAST_CALL: u32 = 466;
+
+/// A virtual machine's socket to its host belongs to no network namespace. The others are little
+/// used, and the kernel would load a module for them.
+const REFUSED_FAMILIES: [i32; 9] = [
+    libc::AF_DECnet,
+    libc::AF_ECONET,
+    libc::AF_ATMSVC,
+    libc::AF_IRDA,
+    libc::AF_WANPIPE,
+    libc::AF_ISDN,
+    libc::AF_CAIF,
+    libc::AF_ALG,
+    libc::AF_VSOCK,
+];
+const LAST_FAMILY: u32 = 45;
+
+/// Linux and 32-bit Linux, each also with an old version number, and the value that only asks.
+const PERSONALITIES: [u32; 5] = [0, 8, 0x2_0000, 0x2_0008, u32::MAX];
+
 pub const WRITE_FLAGS: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
-/// Takes `action` on a call, if `test` (an argument, a jump and a value) holds or is absent.
+/// A call gets the action of the first case (a jump, a value and an action) that its argument
+/// meets, or else `otherwise`.
 struct Rule {
     numbers: (i64, i64),
-    test: Option<(usize, u32, u32)>,
-    action: u32,
+    argument: usize,
+    cases: Vec<(u32, u32, u32)>,
+    otherwise: u32,
 }
 
+impl Rule {
+    fn always(numbers: (i64, i64), otherwise: u32) -> Self {
+        Self { numbers, argument: 0, cases: Vec::new(), otherwise }
+    }
+}
+
+/// The zygote installs it once for all sandboxes, so it leaves what supervisors need: the calls for
+/// mounts and namespaces, which fail for a command anyway, and `kcmp` and `pidfd_getfd`, which give
+/// no more than `ptrace` does.
 pub fn general() -> Vec<sock_filter> {
-    let action = SECCOMP_RET_ERRNO | libc::EPERM as u32;
-    let mut rules = Vec::from(REFUSED.map(|numbers| Rule { numbers, test: None, action }));
-    // A virtual machine's socket to its host belongs to no network namespace.
-    let test = Some((0, BPF_JEQ, libc::AF_VSOCK as u32));
-    rules.push(Rule { numbers: (libc::SYS_socket, 359), test, action });
+    let (allow, refuse) = (SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | libc::EPERM as u32);
+    let mut rules = Vec::from(REFUSED.map(|numbers| Rule::always(numbers, refuse)));
+    let mut cases = Vec::from(REFUSED_FAMILIES.map(|it| (BPF_JEQ, it as u32, refuse)));
+    cases.push((BPF_JGT, LAST_FAMILY, refuse));
+    rules.push(Rule { cases, ..Rule::always((libc::SYS_socket, 359), allow) });
+    let cases = PERSONALITIES.map(|it| (BPF_JEQ, it, allow)).into();
+    rules.push(Rule { cases, ..Rule::always((libc::SYS_personality, 136), refuse) });
     compile(&rules)
 }
 
 pub fn writes() -> Vec<sock_filter> {
-    compile(&WRITING.map(|(native, i386, call)| {
-        let flags = if let Call::Open(_, flags) = call { flags } else { None };
-        let test = flags.map(|argument| (argument, BPF_JSET, WRITE_FLAGS as u32));
-        Rule { numbers: (native, i386), test, action: SECCOMP_RET_USER_NOTIF }
+    compile(&WRITING.map(|(native, i386, call)| match call {
+        Call::Open(_, Some(argument)) => {
+            let cases = vec![(BPF_JSET, WRITE_FLAGS as u32, SECCOMP_RET_USER_NOTIF)];
+            Rule { numbers: (native, i386), argument, cases, otherwise: SECCOMP_RET_ALLOW }
+        }
+        _ => Rule::always((native, i386), SECCOMP_RET_USER_NOTIF),
     }))
 }
 
@@ -114,21 +173,18 @@ fn compile(rules: &[Rule]) -> Vec<sock_filter> {
     let unknown = give(SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
     let mut program = vec![load(4)];
     for architecture in [NATIVE, I386] {
-        // Numbers from here up are the x32 convention's.
-        let mut part = vec![load(0), unless(BPF_JGE, 1 << 30, 1), unknown];
+        let mut part = vec![load(0), unless(BPF_JGT, LAST_CALL, 1), unknown];
         for rule in rules {
             let number = if architecture == NATIVE { rule.numbers.0 } else { rule.numbers.1 };
             let Ok(number) = u32::try_from(number) else { continue };
-            match rule.test {
-                None => part.extend([unless(BPF_JEQ, number, 1), give(rule.action)]),
-                Some((argument, jump, value)) => part.extend([
-                    unless(BPF_JEQ, number, 4),
-                    load(16 + 8 * argument as u32),
-                    unless(jump, value, 1),
-                    give(rule.action),
-                    give(SECCOMP_RET_ALLOW),
-                ]),
+            let mut body =
+                Vec::from_iter(rule.cases.first().map(|_| load(16 + 8 * rule.argument as u32)));
+            for &(jump, value, action) in &rule.cases {
+                body.extend([unless(jump, value, 1), give(action)]);
             }
+            body.push(give(rule.otherwise));
+            part.push(unless(BPF_JEQ, number, body.len()));
+            part.extend(body);
         }
         part.push(give(SECCOMP_RET_ALLOW));
         program.push(unless(BPF_JEQ, architecture, part.len()));
