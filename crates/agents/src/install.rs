@@ -1,11 +1,10 @@
 //! An agent's program as an image, of which one folder is mounted in each trial.
 
-use trialrun_core::{Install, Operation, Recipe, Step};
+use trialrun_core::{CommandLine, Install, Operation, Recipe, Step};
 use trialrun_sandbox::HOST_IMAGE;
+pub use trialrun_sandbox::INSTALL_FOLDER;
 
 use crate::quoted;
-
-pub const INSTALL_FOLDER: &str = "/opt/trialrun-agent";
 
 /// Independent of the agent's name, so that variants share one install.
 pub fn recipe(name: &str, install: &Install) -> Recipe {
@@ -15,6 +14,6 @@ pub fn recipe(name: &str, install: &Install) -> Recipe {
         include_str!("../data/install.sh"),
         install.script
     );
-    let operation = Operation::Run(vec!["bash".into(), "-c".into(), script]);
+    let operation = Operation::run(CommandLine::Exec(vec!["bash".into(), "-c".into(), script]));
     Recipe { steps: vec![Step { place: name.into(), operation }], ..Recipe::named(HOST_IMAGE) }
 }

@@ -2,19 +2,23 @@
 //!
 //! Everything here works by descriptor, so that no link, however timed, leads outside the tree.
 
+mod export;
 mod pack;
 mod remove;
 mod resolve;
+#[cfg(any(test, not(target_os = "linux")))]
+mod stepwise;
 mod unpack;
 mod walk;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
+use std::sync::Arc;
 
-use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
-use rustix::io::Errno;
+use rustix::fs::{FileType, Mode, OFlags};
 
+pub use export::{export, verdict_files};
 pub use pack::{Packer, is_opaque, list_changes};
 pub use remove::remove;
 pub use resolve::resolve;
@@ -29,8 +33,23 @@ const OPAQUE: &str = "user.overlay.opaque";
 const OCI_WHITEOUT: &str = ".wh.";
 const OCI_OPAQUE: &str = ".wh..wh..opq";
 
+/// For a tree that lies in a user's folder and stands for a root folder: turns the paths in a text
+/// file or a link's target into those of the other side. Such a tree has no owners of its own.
+pub type Rewrite = Arc<dyn Fn(&[u8]) -> Vec<u8> + Send + Sync>;
+
+/// A larger file is never rewritten.
+const MAX_TEXT_BYTES: u64 = 16 << 20;
+
+/// Anything but text stays as it is.
+pub fn rewritten(bytes: Vec<u8>, rewrite: &Rewrite) -> Vec<u8> {
+    if bytes.contains(&0) { bytes } else { rewrite(&bytes) }
+}
+
 /// Opens `path` as if `root` were `/`, never waiting on a FIFO.
+#[cfg(target_os = "linux")]
 pub fn open_in(root: impl AsFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    use rustix::fs::ResolveFlags;
+    use rustix::io::Errno;
     let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
     let patience = if flags.contains(OFlags::PATH) { OFlags::empty() } else { OFlags::NONBLOCK };
     let how = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
@@ -38,6 +57,11 @@ pub fn open_in(root: impl AsFd, path: &Path, flags: OFlags) -> io::Result<OwnedF
     // The kernel asks for another try when a rename or mount anywhere races with a `..`.
     let mut tries = (0..1000).map(|_| rustix::fs::openat2(&root, path, flags, Mode::empty(), how));
     Ok(tries.find(|it| !matches!(it, Err(Errno::AGAIN))).unwrap_or(Err(Errno::AGAIN))?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn open_in(root: impl AsFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    stepwise::open(root.as_fd(), path, flags | OFlags::NONBLOCK | OFlags::CLOEXEC)
 }
 
 /// Opens a folder that is named directly, not through a link.

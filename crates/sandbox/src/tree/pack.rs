@@ -6,6 +6,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +14,7 @@ use rustix::fs::{FileType, Mode, OFlags, SeekFrom};
 use tar::{EntryType, Header};
 use trialrun_core::{Change, ChangeKind, Context, Result};
 
-use super::{Entry, OCI_OPAQUE, OCI_WHITEOUT, OPAQUE, open_folder};
+use super::{Entry, MAX_TEXT_BYTES, OCI_OPAQUE, OCI_WHITEOUT, OPAQUE, Rewrite, open_folder};
 
 pub(super) const XATTR: &str = "SCHILY.xattr.";
 pub(super) const SPARSE_SIZE: &str = "GNU.sparse.size";
@@ -27,11 +28,12 @@ type Extensions = Vec<(String, Vec<u8>)>;
 
 pub struct Packer<W: Write> {
     builder: tar::Builder<W>,
-    first_names: HashMap<(u64, u64), PathBuf>,
+    first_names: HashMap<(rustix::fs::Dev, u64), PathBuf>,
     max_bytes: u64,
     keep_times: bool,
     /// By the overlay's own attribute.
     marks_opaque: bool,
+    rewrite: Option<Rewrite>,
     pub bytes: u64,
     /// The first thing that was left out, and why.
     pub incomplete: Option<String>,
@@ -46,9 +48,27 @@ impl<W: Write> Packer<W> {
             max_bytes,
             keep_times,
             marks_opaque: true,
+            rewrite: None,
             bytes: 0,
             incomplete: None,
         }
+    }
+
+    pub fn rewriting(self, rewrite: Rewrite) -> Self {
+        Self { rewrite: Some(rewrite), ..self }
+    }
+
+    /// An entry that removes `path` when it is unpacked.
+    pub fn add_whiteout(&mut self, path: &Path) -> io::Result<()> {
+        let mut header = Header::new_gnu();
+        header.set_entry_type(EntryType::Char);
+        header.set_size(0);
+        header.set_mode(0);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_device_major(0)?;
+        header.set_device_minor(0)?;
+        self.builder.append_data(&mut header, path.strip_prefix("/").unwrap_or(path), io::empty())
     }
 
     pub fn leave_out(&mut self, path: &Path, why: impl std::fmt::Display) {
@@ -59,15 +79,19 @@ impl<W: Write> Packer<W> {
     pub fn add(&mut self, entry: &Entry) -> io::Result<()> {
         let name = entry.path.strip_prefix("/").unwrap_or(entry.path);
         let mut header = Header::new_gnu();
-        header.set_mode(entry.stat.st_mode & 0o7777);
-        header.set_uid(entry.stat.st_uid.into());
-        header.set_gid(entry.stat.st_gid.into());
+        let owner = |id: u32| if self.rewrite.is_some() { 0 } else { id.into() };
+        header.set_mode((u64::from(entry.stat.st_mode) & 0o7777) as u32);
+        header.set_uid(owner(entry.stat.st_uid));
+        header.set_gid(owner(entry.stat.st_gid));
         header.set_size(0);
         header.set_mtime(if self.keep_times { entry.stat.st_mtime.max(0) as u64 } else { 0 });
         let kind = match entry.kind() {
             FileType::RegularFile => return self.add_file(entry, name, header),
             FileType::Symlink => {
-                let Ok(target) = entry.link_target() else { return Ok(()) };
+                let Ok(mut target) = entry.link_target() else { return Ok(()) };
+                if let Some(rewrite) = &self.rewrite {
+                    target = OsStr::from_bytes(&rewrite(target.as_os_str().as_bytes())).into();
+                }
                 header.set_entry_type(EntryType::Symlink);
                 return self.append_link(header, name, &target);
             }
@@ -126,7 +150,8 @@ impl<W: Write> Packer<W> {
             }
         };
         let size = entry.stat.st_size as u64;
-        let has_holes = (entry.stat.st_blocks as u64) * 512 < size;
+        let rewrite = self.rewrite.clone().filter(|_| size <= MAX_TEXT_BYTES);
+        let has_holes = rewrite.is_none() && (entry.stat.st_blocks as u64) * 512 < size;
         let extents = if has_holes { extents(&file, size) } else { vec![(0, size)] };
         let stored: u64 = extents.iter().map(|(_, length)| length).sum();
         if stored > self.max_bytes - self.bytes {
@@ -152,8 +177,15 @@ impl<W: Write> Packer<W> {
             self.first_names.insert(identity, name.to_owned());
         }
         header.set_entry_type(EntryType::Regular);
+        let mut data = Extents { file, ahead: extents.into_iter().rev().collect() };
+        if let Some(rewrite) = rewrite {
+            let mut bytes = Vec::new();
+            data.read_to_end(&mut bytes)?;
+            let bytes = super::rewritten(bytes, &rewrite);
+            header.set_size(bytes.len() as u64);
+            return self.builder.append_data(&mut header, name, &bytes[..]);
+        }
         header.set_size(stored);
-        let data = Extents { file, ahead: extents.into_iter().rev().collect() };
         self.builder.append_data(&mut header, name, data)
     }
 

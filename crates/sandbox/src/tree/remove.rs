@@ -1,8 +1,8 @@
 use std::ffi::OsStr;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::{AtFlags, renameat, unlinkat};
+use rustix::fs::{AtFlags, Mode, chmodat, fchmod, renameat, unlinkat};
 use rustix::io::Errno;
 
 use super::{names, open_folder};
@@ -12,12 +12,12 @@ const MAX_DEPTH: usize = 64;
 
 /// Deletes whatever is at `name`, if anything is.
 pub fn remove(parent: BorrowedFd, name: &OsStr) -> io::Result<()> {
-    match unlinkat(parent, name, AtFlags::empty()) {
+    match unlink(parent, name) {
         Ok(()) | Err(Errno::NOENT) => return Ok(()),
         Err(Errno::ISDIR) => {}
         Err(error) => return Err(error.into()),
     }
-    let top = open_folder(parent, name)?;
+    let top = enter(parent, name)?;
     let mut lifted = 0;
     loop {
         let before = lifted;
@@ -28,9 +28,34 @@ pub fn remove(parent: BorrowedFd, name: &OsStr) -> io::Result<()> {
     }
 }
 
+/// Fails with `ISDIR` for a folder on any system. Unlike root, an owner must first give itself leave.
+fn unlink(folder: BorrowedFd, name: &OsStr) -> rustix::io::Result<()> {
+    let unlinked = match unlinkat(folder, name, AtFlags::empty()) {
+        Err(Errno::ACCESS) if fchmod(folder, Mode::RWXU).is_ok() => {
+            unlinkat(folder, name, AtFlags::empty())
+        }
+        unlinked => unlinked,
+    };
+    let means_folder = unlinked == Err(Errno::PERM) && !cfg!(target_os = "linux");
+    if means_folder { Err(Errno::ISDIR) } else { unlinked }
+}
+
+fn enter(parent: BorrowedFd, name: &OsStr) -> io::Result<OwnedFd> {
+    // Linux lacks the flag, but there only an unconfined tree can be closed to us.
+    let flags =
+        if cfg!(target_os = "linux") { AtFlags::empty() } else { AtFlags::SYMLINK_NOFOLLOW };
+    match open_folder(parent, name) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            chmodat(parent, name, Mode::RWXU, flags).map_err(|_| error)?;
+            open_folder(parent, name)
+        }
+        opened => opened,
+    }
+}
+
 fn empty(folder: BorrowedFd, top: BorrowedFd, depth: usize, lifted: &mut u64) -> io::Result<()> {
     for name in names(folder)? {
-        match unlinkat(folder, &name, AtFlags::empty()) {
+        match unlink(folder, &name) {
             Ok(()) | Err(Errno::NOENT) => {}
             Err(Errno::ISDIR) if depth == MAX_DEPTH => loop {
                 *lifted += 1;
@@ -40,7 +65,7 @@ fn empty(folder: BorrowedFd, top: BorrowedFd, depth: usize, lifted: &mut u64) ->
                 }
             },
             Err(Errno::ISDIR) => {
-                empty(open_folder(folder, &name)?.as_fd(), top, depth + 1, lifted)?;
+                empty(enter(folder, &name)?.as_fd(), top, depth + 1, lifted)?;
                 unlinkat(folder, &name, AtFlags::REMOVEDIR)?;
             }
             Err(error) => return Err(error.into()),

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -14,7 +14,10 @@ use rustix::io::Errno;
 use tar::EntryType;
 
 use super::pack::{ESCAPED_XATTR, MTIME, SPARSE_MAP, SPARSE_SIZE, XATTR};
-use super::{OCI_OPAQUE, OCI_WHITEOUT, OPAQUE, open_folder, open_in, remove};
+use super::{
+    MAX_TEXT_BYTES, OCI_OPAQUE, OCI_WHITEOUT, OPAQUE, Rewrite, open_folder, open_in, remove,
+    rewritten,
+};
 
 #[derive(Default)]
 pub struct Unpacking<'a> {
@@ -24,6 +27,8 @@ pub struct Unpacking<'a> {
     pub layer: bool,
     /// The archive is an OCI layer, whose marks become whiteouts and opaque folders.
     pub oci: bool,
+    /// There is no overlay then, so an opaque folder is emptied.
+    pub rewrite: Option<Rewrite>,
 }
 
 /// Unpacks over whatever `root` holds. Links are followed as if `root` were `/`.
@@ -41,7 +46,7 @@ pub fn unpack(root: BorrowedFd, tar: impl Read, how: &Unpacking) -> io::Result<(
             continue;
         }
         let mut place = || {
-            let traits = Traits::of(&mut entry)?;
+            let mut traits = Traits::of(&mut entry)?;
             let parent = make_folders(root, parent)?;
             if let Some(deleted) =
                 name.as_bytes().strip_prefix(OCI_WHITEOUT.as_bytes()).filter(|_| how.oci)
@@ -49,6 +54,12 @@ pub fn unpack(root: BorrowedFd, tar: impl Read, how: &Unpacking) -> io::Result<(
                 return mark(parent.as_fd(), OsStr::from_bytes(deleted), name == OCI_OPAQUE);
             }
             if entry.header().entry_type() == EntryType::Directory {
+                if how.rewrite.is_some() {
+                    traits.mode |= Mode::RWXU;
+                    if traits.attributes.iter().any(|it| it.0 == OPAQUE) {
+                        remove(parent.as_fd(), name)?;
+                    }
+                }
                 traits.apply(&place_folder(root, &path, parent.as_fd(), name, how)?, how)?;
                 folder_times.extend(traits.times.map(|times| (path.clone(), times)));
                 return Ok(());
@@ -84,13 +95,24 @@ fn mark(folder: BorrowedFd, deleted: &OsStr, is_opaque: bool) -> io::Result<()> 
     if is_opaque {
         return hide_lower(folder);
     }
-    match fs::mknodat(folder, deleted, FileType::CharacterDevice, Mode::empty(), 0) {
+    match make_node(folder, deleted, FileType::CharacterDevice, Mode::empty()) {
         Err(Errno::EXIST) if deleted == "." || deleted == ".." => Ok(()),
         Err(Errno::EXIST) => {
             open_folder(folder, deleted).map_or(Ok(()), |it| hide_lower(it.as_fd()))
         }
         made => Ok(made?),
     }
+}
+
+#[cfg(target_os = "linux")]
+fn make_node(at: BorrowedFd, name: &OsStr, kind: FileType, mode: Mode) -> rustix::io::Result<()> {
+    fs::mknodat(at, name, kind, mode, 0)
+}
+
+/// macOS has no way to make one by descriptor that all its versions share.
+#[cfg(not(target_os = "linux"))]
+fn make_node(_: BorrowedFd, _: &OsStr, _: FileType, _: Mode) -> rustix::io::Result<()> {
+    Err(Errno::NOTSUP)
 }
 
 fn inside(name: &Path) -> io::Result<PathBuf> {
@@ -135,7 +157,15 @@ fn place_leaf(
         EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let mut file = File::from(fs::openat(parent, name, flags, 0o600.into())?);
-            traits.fill(&mut file, entry)?;
+            let may_be_text = entry.size() <= MAX_TEXT_BYTES && traits.size_with_holes.is_none();
+            match how.rewrite.as_ref().filter(|_| may_be_text) {
+                Some(rewrite) => {
+                    let mut bytes = vec![0; entry.size() as usize];
+                    entry.read_exact(&mut bytes)?;
+                    file.write_all(&rewritten(bytes, rewrite))?;
+                }
+                None => traits.fill(&mut file, entry)?,
+            }
             traits.apply(&file, how)?;
             return traits.times.iter().try_for_each(|times| Ok(fs::futimens(&file, times)?));
         }
@@ -145,16 +175,21 @@ fn place_leaf(
             let first = first.file_name().unwrap_or_default();
             return Ok(fs::linkat(folder, first, parent, name, AtFlags::empty())?);
         }
-        EntryType::Symlink => fs::symlinkat(&target, parent, name)?,
-        EntryType::Fifo => fs::mknodat(parent, name, FileType::Fifo, traits.mode, 0)?,
+        EntryType::Symlink => match &how.rewrite {
+            Some(rewrite) => fs::symlinkat(rewrite(target.as_os_str().as_bytes()), parent, name)?,
+            None => fs::symlinkat(&target, parent, name)?,
+        },
+        EntryType::Fifo => make_node(parent, name, FileType::Fifo, traits.mode)?,
         EntryType::Char if how.layer && is_whiteout() => {
-            return Ok(fs::mknodat(parent, name, FileType::CharacterDevice, Mode::empty(), 0)?);
+            return Ok(make_node(parent, name, FileType::CharacterDevice, Mode::empty())?);
         }
         // Devices cannot be made here, and the sandbox brings its own.
         _ => return Ok(()),
     }
-    let (uid, gid) = (Some(traits.uid), Some(traits.gid));
-    if_mapped(fs::chownat(parent, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW))?;
+    if how.rewrite.is_none() {
+        let (uid, gid) = (Some(traits.uid), Some(traits.gid));
+        if_mapped(fs::chownat(parent, name, uid, gid, AtFlags::SYMLINK_NOFOLLOW))?;
+    }
     let stamp = |times| Ok(fs::utimensat(parent, name, times, AtFlags::SYMLINK_NOFOLLOW)?);
     traits.times.iter().try_for_each(stamp)
 }
@@ -181,7 +216,7 @@ impl Traits {
         let id = |id: io::Result<u64>| id.ok().and_then(|it| i32::try_from(it).ok()).unwrap_or(0);
         let mut time = Timespec { tv_sec: header.mtime().unwrap_or(0) as i64, tv_nsec: 0 };
         let mut traits = Self {
-            mode: Mode::from_raw_mode(header.mode()? & 0o7777),
+            mode: Mode::from_raw_mode((u64::from(header.mode()?) & 0o7777) as fs::RawMode),
             uid: Uid::from_raw(id(header.uid()) as u32),
             gid: Gid::from_raw(id(header.gid()) as u32),
             times: None,
@@ -224,6 +259,9 @@ impl Traits {
 
     /// The owner comes first, because changing it drops set-id bits and capabilities.
     fn apply(&self, file: &impl AsFd, how: &Unpacking) -> io::Result<()> {
+        if how.rewrite.is_some() {
+            return Ok(fs::fchmod(file, self.mode - Mode::SUID - Mode::SGID)?);
+        }
         if_mapped(fs::fchown(file, Some(self.uid), Some(self.gid)))?;
         fs::fchmod(file, self.mode)?;
         for (name, value) in &self.attributes {
