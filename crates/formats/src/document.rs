@@ -141,6 +141,15 @@ impl<'a> Value<'a> {
         self.child(key, self.table().and_then(|table| table.get(key)))
     }
 
+    /// As [`Self::get`], but a table that lacks the key is reported.
+    pub fn required(&self, key: &str) -> Self {
+        let value = self.get(key);
+        if self.is_table() && !value.exists() {
+            self.error(format!("`{}` needs a `{key}`", self.name), format!("add {key} = \"...\""));
+        }
+        value
+    }
+
     pub fn entries(&self) -> Vec<(&'a str, Self)> {
         let entries = self.table().into_iter().flatten();
         entries

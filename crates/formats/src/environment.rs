@@ -1,50 +1,69 @@
 //! The `[environment]` table, and the image that goes with it.
 
-use trialrun_core::{Environment, Limits, Network, Recipe, Result};
+use trialrun_core::{Environment, Health, Limits, Network, Recipe, Result};
 
 use crate::document::Value;
 use crate::pack::Part;
 use crate::task::Reader;
+use crate::{keys, network};
 
-const NO_ALLOWLIST: &str = "set network_mode to \"public\" or \"no-network\"";
+/// Where an agent or a judge works.
+#[derive(Clone)]
+pub struct Place {
+    pub environment: Environment,
+    /// Its compose file gives it no way out, whatever a phase asks for.
+    pub is_sealed: bool,
+}
 
-/// Key, what it asks for, and the way round it.
-const UNSUPPORTED: [(&str, &str, &str); 3] = [
-    ("gpus", "GPUs are", "remove the key if the task can run on a CPU"),
-    ("tpu", "TPUs are", "remove the key if the task can run on a CPU"),
-    ("healthcheck", "health checks are", "remove it; nothing runs before the agent starts"),
-];
+impl Place {
+    /// That of the `[agent]` or the `[verifier]` table, if it differs from the environment's.
+    pub fn network_in(&self, phase: &Value) -> Option<Network> {
+        network::declared(phase).filter(|it| !self.is_sealed && *it != self.environment.network)
+    }
+}
 
 impl Reader<'_> {
-    /// After an error the value is only good for finding further errors.
-    pub fn agent_environment(&self) -> Environment {
-        let table = self.root.get("environment");
-        let mut environment = settings(&table);
-        check_phase_network(&self.root.get("agent"), &environment.network);
-        let image = self.refuse_compose(Part::Environment);
-        let image = image.and_then(|()| self.agent_image(&table, &environment.workdir));
-        if let Some(image) = self.report.ok(image) {
+    /// What the files of `part` define, with the settings of `table`. After an error the value is
+    /// only good for finding further errors.
+    pub fn place(&self, part: Part, table: &Value) -> Place {
+        let mut environment = settings(table);
+        environment.limits.processes = self.root.get("trialrun").get("max_processes").count();
+        if self.has_compose(part) {
+            if let Some(place) = self.report.ok(self.compose(part, &environment)).flatten() {
+                return place;
+            }
+        } else if let Some(image) = self.report.ok(self.image(part, &environment.workdir)) {
             environment.image = image;
         }
-        environment
+        Place { environment, is_sealed: false }
     }
 
-    pub fn refuse_compose(&self, part: Part) -> Result<()> {
-        let path = format!("{}/docker-compose.yaml", part.path());
-        if self.folder.has(&path)? {
-            let error = self.folder.error(path, "compose files are not supported yet");
-            return Err(error.hint("describe one container, in a Dockerfile"));
+    /// That of `main`, where no compose file says otherwise.
+    pub fn image(&self, part: Part, workdir: &Option<String>) -> Result<Recipe> {
+        match (part, self.prebuilt_image(part)) {
+            (Part::Environment, _) => self.agent_image(&self.root.get("environment"), workdir),
+            (_, Some(name)) => Ok(self.prebuilt(name, part)),
+            (_, None) => self.dockerfile(part),
         }
-        Ok(())
+    }
+
+    pub fn prebuilt_image(&self, part: Part) -> Option<&str> {
+        let parent = if part == Part::Tests { &self.root.get("verifier") } else { &self.root };
+        parent.get("environment").get("docker_image").string().map(str::trim)
+    }
+
+    pub fn our_image(&self, part: Part) -> Option<&str> {
+        let image = self.root.get("trialrun").get("image").string();
+        image.filter(|_| part == Part::Environment).map(str::trim)
     }
 }
 
 /// All of an environment table but its image, which is left unnamed.
-pub fn settings(table: &Value) -> Environment {
-    for (key, feature, hint) in UNSUPPORTED {
+fn settings(table: &Value) -> Environment {
+    for (key, feature) in [("gpus", "GPUs are"), ("tpu", "TPUs are")] {
         let value = table.get(key);
         if value.asks_for_something() {
-            value.refuse(feature, hint);
+            value.refuse(feature, "remove the key if the task can run on a CPU");
         }
     }
     let os = table.get("os");
@@ -58,7 +77,8 @@ pub fn settings(table: &Value) -> Environment {
             workdir.expect(path.starts_with('/').then(|| path.into()), "absolute", "\"/app\"")
         }),
         env: table.get("env").env(),
-        network: network(table),
+        network: network::baseline(table),
+        ready: health(&table.get("healthcheck")),
         limits: Limits {
             cpus: table.get("cpus").number("a number above 0", "2", |cpus| cpus > 0.0),
             memory_mb: megabytes(table, "memory"),
@@ -69,40 +89,22 @@ pub fn settings(table: &Value) -> Environment {
     }
 }
 
-fn network_mode(table: &Value) -> Option<Network> {
-    let (mode, hosts) = (table.get("network_mode"), table.get("allowed_hosts"));
-    let chosen = mode.choice(&[
-        ("public", Some(Network::Public)),
-        ("no-network", Some(Network::None)),
-        ("allowlist", None),
-    ]);
-    if chosen == Some(None) {
-        mode.refuse("an allowlist is", NO_ALLOWLIST);
-    } else if hosts.asks_for_something() {
-        hosts.refuse("an allowlist is", &format!("remove the key, and {NO_ALLOWLIST}"));
-    }
-    chosen.flatten()
-}
-
-fn network(table: &Value) -> Network {
-    let flag = table.get("allow_internet");
-    let legacy = flag.boolean().map(|open| if open { Network::Public } else { Network::None });
-    let network = network_mode(table).or(legacy.clone()).unwrap_or(Network::Public);
-    if legacy.is_some_and(|legacy| legacy != network) {
-        flag.warn(format!("`{}` is overruled by `network_mode`", flag.name), "remove one of them");
-    }
-    network
-}
-
-/// `phase` is the `[agent]` or the `[verifier]` table.
-pub fn check_phase_network(phase: &Value, baseline: &Network) {
-    if network_mode(phase).is_some_and(|network| network != *baseline) {
-        phase.get("network_mode").refuse(
-            "a network that differs from the environment's is",
-            "set network_mode under [environment], or for a separate judge under \
-             [verifier.environment]",
-        );
-    }
+fn health(table: &Value) -> Option<Health> {
+    let times = ["interval_sec", "start_period_sec", "start_interval_sec"];
+    keys::check_table(table, &[&["command", "timeout_sec", "retries"], &times[..]].concat());
+    let [interval, start_period, _] = times.map(|key| {
+        let allowed = |it| (0.0..=1e9).contains(&it);
+        table.get(key).number("a number of seconds from 0 to 1e9", "5", allowed)
+    });
+    let is_count = |it: f64| it.fract() == 0.0 && (0.0..=1e9).contains(&it);
+    let retries = table.get("retries").number("a whole number from 0 to 1e9", "3", is_count);
+    Some(Health {
+        interval_sec: interval.unwrap_or(5.0),
+        timeout_sec: table.get("timeout_sec").seconds().unwrap_or(30.0),
+        start_period_sec: start_period.unwrap_or(0.0),
+        retries: retries.map_or(3, |it| it.max(1.0) as u32),
+        argv: ["bash", "-c", table.required("command").string()?].map(String::from).into(),
+    })
 }
 
 /// The key `NAME_mb`, or the older `NAME` with its unit.

@@ -1,53 +1,40 @@
 //! The `[verifier]` table, and what `[trialrun]` adds to it.
 
-use globset::Glob;
 use trialrun_core::{
-    Digest, Direction, Environment, Judge, Method, Metric, Range, Recipe, Result, Scoring, Separate,
+    Collect, Digest, Direction, Environment, Judge, MAIN, Method, Metric, Range, Result, Scoring,
+    Separate,
 };
 
+use crate::checks;
 use crate::document::{Value, suggestion};
-use crate::environment::{check_phase_network, settings};
+use crate::environment::Place;
+use crate::globs::{absolute_glob, glob};
 use crate::pack::{Contents, Part};
 use crate::task::Reader;
-use crate::{checks, keys};
 
 const DEFAULT_TIMEOUT_SEC: f64 = 600.0;
 const DEFAULT_SUBMISSION_MB: u32 = 512;
 
 impl Reader<'_> {
-    pub fn judge(&self, agents: &Environment) -> Option<Judge> {
+    pub fn judge(&self, agents: &Place, collect: &Collect) -> Option<Judge> {
         let (verifier, ours) = (self.root.get("verifier"), self.root.get("trialrun"));
-        let collect = verifier.get("collect");
-        if collect.asks_for_something() {
-            collect.refuse("collect hooks are", "run the command at the start of tests/test.sh");
-        }
         let method = checks::method(&ours.get("checks"));
-        let mut separate = self.is_separate().then(|| self.separate(agents));
-        let network = separate.as_ref().map_or(&agents.network, |it| &it.environment.network);
-        check_phase_network(&verifier, network);
+        let has_own_image = self.is_separate() && self.judge_has_own_image();
+        let place = self.is_separate().then(|| self.judges_place(agents, has_own_image));
         let allow_change = ours.get("allow_change").strings();
-        let mut judge = Judge {
-            files: None,
+        Some(Judge {
             timeout_sec: verifier.get("timeout_sec").seconds().unwrap_or(DEFAULT_TIMEOUT_SEC),
             user: verifier.get("user").user(),
             env: verifier.get("env").env(),
-            network: None,
-            separate: None,
+            network: place.as_ref().unwrap_or(agents).network_in(&verifier),
+            separate: place.map(|it| self.separate(it.environment, &agents.environment, collect)),
             scoring: scoring(&ours, &method),
             allow_change: (allow_change.iter())
-                .filter_map(|(pattern, value)| absolute_glob(pattern, value, agents))
+                .filter_map(|(pattern, value)| absolute_glob(pattern, value, &agents.environment))
                 .collect(),
+            files: if has_own_image { None } else { self.report.ok(self.tests(&method))? },
             method,
-        };
-        let own_image = match separate {
-            Some(_) => self.report.ok(self.judge_image())?,
-            None => None,
-        };
-        match (&mut separate, own_image) {
-            (Some(separate), Some(image)) => separate.environment.image = image,
-            _ => judge.files = self.report.ok(self.tests(&judge.method))?,
-        }
-        Some(Judge { separate, ..judge })
+        })
     }
 
     fn tests(&self, method: &Method) -> Result<Option<Digest>> {
@@ -65,7 +52,7 @@ impl Reader<'_> {
         (!files.is_empty()).then(|| files.pack(self.blobs)).transpose()
     }
 
-    fn is_separate(&self) -> bool {
+    pub fn is_separate(&self) -> bool {
         let verifier = self.root.get("verifier");
         let mode = verifier.get("environment_mode");
         let tables = [verifier.get("environment"), self.root.get("trialrun").get("submission")];
@@ -79,24 +66,35 @@ impl Reader<'_> {
         declared.unwrap_or(implied_by.is_some())
     }
 
-    /// A separate judge's own image, which must hold its tests.
-    fn judge_image(&self) -> Result<Option<Recipe>> {
-        if let Some(name) =
-            self.root.get("verifier").get("environment").get("docker_image").string()
-        {
-            return Ok(Some(Recipe::named(name.trim())));
-        }
-        self.refuse_compose(Part::Tests)?;
-        self.has("tests/Dockerfile").then(|| self.dockerfile(Part::Tests)).transpose()
+    /// Such an image must hold the tests.
+    fn judge_has_own_image(&self) -> bool {
+        self.prebuilt_image(Part::Tests).is_some()
+            || self.has("tests/Dockerfile")
+            || self.has_compose(Part::Tests)
     }
 
-    /// A separate judge on the agent's image.
-    fn separate(&self, agents: &Environment) -> Separate {
-        let table = self.root.get("verifier").get("environment");
-        let environment = match table.exists() {
-            true => Environment { image: agents.image.clone(), ..settings(&table) },
+    /// Without an image of its own, it has the agent's image and sidecars, started anew.
+    fn judges_place(&self, agents: &Place, has_own_image: bool) -> Place {
+        let own = self.root.get("verifier").get("environment");
+        let part = if has_own_image { Part::Tests } else { Part::Environment };
+        if own.exists() {
+            return self.place(part, &own);
+        }
+        let mut place = match has_own_image {
+            true => self.place(part, &self.root.get("environment")),
             false => agents.clone(),
         };
+        // Harbor runs that check only before the agent.
+        place.environment.ready = None;
+        place
+    }
+
+    fn separate(
+        &self,
+        environment: Environment,
+        agents: &Environment,
+        collect: &Collect,
+    ) -> Separate {
         let submission = self.root.get("trialrun").get("submission");
         submission.allow_only(&["include", "exclude", "max_mb"]);
         let max_mb = submission.get("max_mb").count().unwrap_or(DEFAULT_SUBMISSION_MB);
@@ -107,8 +105,9 @@ impl Reader<'_> {
             max_bytes: u64::from(max_mb) << 20,
         };
         let (artifacts, include) = (self.root.get("artifacts"), submission.get("include"));
-        for artifact in artifacts.items("[\"/app/out.txt\"]") {
-            add_artifact(&mut separate, &artifact, agents);
+        for artifact in collect.artifacts.iter().filter(|it| it.service == MAIN) {
+            separate.include.push(artifact.include.clone());
+            separate.exclude.extend_from_slice(&artifact.exclude);
         }
         for (pattern, value) in include.strings() {
             separate.include.extend(absolute_glob(pattern, &value, agents));
@@ -130,66 +129,6 @@ impl Reader<'_> {
         }
         separate
     }
-}
-
-fn add_artifact(separate: &mut Separate, artifact: &Value, agents: &Environment) -> Option<()> {
-    if !artifact.is_table() {
-        let source = globset::escape(artifact.string()?);
-        separate.include.push(absolute_glob(&source, artifact, agents)?);
-        return Some(());
-    }
-    keys::check_artifact(artifact);
-    let (source, service) = (artifact.get("source"), artifact.get("service"));
-    if service.string().is_some_and(|name| name != "main") {
-        service.refuse("files of another container are", "remove this artifact");
-    }
-    if !source.exists() {
-        artifact.error("this artifact has no `source`", "write { source = \"/app/out\" }");
-    }
-    let source = absolute_glob(&globset::escape(source.string()?), &source, agents)?;
-    // These are tar's patterns: within this artifact only, and at any depth unless anchored.
-    for (pattern, value) in artifact.get("exclude").strings() {
-        let (folder, pattern) = (source.trim_end_matches('/'), pattern.trim_end_matches('/'));
-        let pattern = match pattern.strip_prefix("./") {
-            Some(anchored) => format!("{folder}/{anchored}"),
-            None if pattern.starts_with('/') => pattern.into(),
-            None => format!("{folder}/**/{pattern}"),
-        };
-        separate.exclude.extend(glob(pattern, &value));
-    }
-    separate.include.push(source);
-    Some(())
-}
-
-fn glob(pattern: String, value: &Value) -> Option<String> {
-    if let Err(error) = Glob::new(&pattern) {
-        value.error(
-            format!("`{}`: {error}", value.name),
-            "use *, **, ?, [abc] and {a,b}, and a backslash to take one of them literally",
-        );
-        return None;
-    }
-    Some(pattern)
-}
-
-/// A relative pattern starts at the declared working directory.
-fn absolute_glob(pattern: &str, value: &Value, agents: &Environment) -> Option<String> {
-    let start = match &agents.workdir {
-        _ if pattern.starts_with('/') || pattern.starts_with("**") => String::new(),
-        Some(workdir) => globset::escape(workdir),
-        None => {
-            let message = format!("`{}`: {pattern} is not an absolute path", value.name);
-            value.error(message, "start it with /, or set workdir under [environment]");
-            return None;
-        }
-    };
-    let parts: Vec<_> =
-        start.split('/').chain(pattern.split('/')).filter(|it| !matches!(*it, "" | ".")).collect();
-    if parts.contains(&"..") {
-        value.error(format!("`{}`: {pattern} holds `..`", value.name), "write the path without it");
-        return None;
-    }
-    glob(format!("/{}", parts.join("/")), value)
 }
 
 fn scoring(ours: &Value, method: &Method) -> Scoring {

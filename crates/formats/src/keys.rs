@@ -7,6 +7,7 @@ use crate::text::nearest;
 pub const TRIALRUN: &[&str] = &[
     "image",
     "services",
+    "max_processes",
     "allow_change",
     "primary",
     "metrics",
@@ -21,6 +22,7 @@ const ROOT: &[&str] = &[
     "version",
     "source",
     "metadata",
+    "visibility",
     "task",
     "artifacts",
     "multi_step_reward_strategy",
@@ -65,11 +67,9 @@ const ENVIRONMENT: &[&str] = &[
     "mcp_servers",
 ];
 
-const ARTIFACT: &[&str] = &["source", "destination", "exclude", "service"];
-
 const TABLES: &[(&str, &[&str])] = &[
     ("", ROOT),
-    ("task", &["name", "version", "description", "authors", "keywords"]),
+    ("task", &["name", "version", "description", "authors", "keywords", "visibility"]),
     ("agent", &["timeout_sec", "user", "network_mode", "allowed_hosts"]),
     ("verifier", VERIFIER),
     ("solution", &["env"]),
@@ -84,11 +84,7 @@ pub fn check(root: &Value) {
     root.get("trialrun").allow_only(TRIALRUN);
 }
 
-pub fn check_artifact(artifact: &Value) {
-    check_table(artifact, ARTIFACT);
-}
-
-fn check_table(table: &Value, known: &[&str]) {
+pub fn check_table(table: &Value, known: &[&str]) {
     for (key, value) in table.entries().iter().filter(|(key, _)| !known.contains(key)) {
         let homes: Vec<String> = (TABLES.iter().chain(&[("trialrun", TRIALRUN)]))
             // Real tasks have a `tools` key of their own, which is no slip.

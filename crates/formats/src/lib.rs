@@ -4,24 +4,29 @@
 
 mod agent;
 mod checks;
+mod collect;
+mod compose;
 mod dockerfile;
 mod document;
 mod environment;
 pub mod experiment;
 mod folder;
+mod globs;
 mod ignore_file;
 mod image;
 mod judge;
 mod keys;
+mod network;
 mod offer;
 mod pack;
 mod report;
 mod search;
 mod task;
 mod text;
+mod visibility;
 
 pub use agent::{builtin_agent, choices, load_agent, load_embedded_agent};
 pub use pack::stays_inside;
-pub use search::{Loaded, load_tasks};
+pub use search::{Loaded, load_each, load_tasks};
 pub use task::load_embedded_task;
 pub use text::{nearest, read_text};

@@ -1,5 +1,7 @@
 //! Folders as tar archives that depend on nothing but the files' names and contents.
 
+mod within;
+
 use std::ffi::OsStr;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Component, Path, PathBuf};
@@ -84,6 +86,10 @@ impl<'a> Contents<'a> {
         let mut contents = Self { folder, report, part, entries: Vec::new() };
         match folder.find(part.path())? {
             Some((real, Kind::Folder)) => {
+                if contents.is_store(&real) {
+                    let error = folder.error(part.path(), "this folder is also a trialrun store");
+                    return Err(error.hint("move the store, which holds every task's tests"));
+                }
                 contents.check_reach(Path::new(""), &real)?;
                 contents.walk(&real, Path::new(""), &Walk { ignored, followed: false })?;
             }
@@ -118,6 +124,12 @@ impl<'a> Contents<'a> {
         })
     }
 
+    /// A task may have a ledger.sqlite of its own, but not with these beside it.
+    fn is_store(&self, real: &Path) -> bool {
+        let has = |name| self.folder.has(real.join(name)).unwrap_or(false);
+        has("ledger.sqlite") && (has("blobs") || has("locks"))
+    }
+
     fn in_task(&self, name: &Path) -> PathBuf {
         Path::new(self.part.path()).join(name)
     }
@@ -129,7 +141,7 @@ impl<'a> Contents<'a> {
             let mut ignoring =
                 walk.ignored.iter().filter(|it| it.ignores(&path, kind == Kind::Folder));
             let first_ignoring = ignoring.next();
-            if self.part.leaves_out(&child) {
+            if self.part.leaves_out(&child) || (kind == Kind::Folder && self.is_store(&real)) {
                 continue;
             }
             if let Some(first) = first_ignoring {
@@ -189,6 +201,7 @@ impl<'a> Contents<'a> {
         if (self.part == Part::Environment && private)
             || real.iter().any(|it| self.part.leaves_out(it))
             || real.starts_with(".git")
+            || real.ancestors().any(|it| it != Path::new("") && self.is_store(it))
         {
             let message = format!("this link would show the agent ./{}", real.display());
             let error = self.folder.error(self.in_task(name), message);

@@ -24,6 +24,41 @@ pub struct Loaded {
 ///
 /// A folder that looks like a task but does not load is an error. All errors come together.
 pub fn load_tasks(path: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
+    let (found, mut errors) = find_tasks(path)?;
+    let mut all = Loaded::default();
+    for result in map_in_parallel(&found, |folder| load_one(folder, blobs)) {
+        match result {
+            Ok(Loaded { tasks, warnings }) => {
+                all.tasks.extend(tasks);
+                all.warnings.extend(warnings);
+            }
+            Err(more) => errors.extend(more),
+        }
+    }
+    if errors.is_empty() { Ok(all) } else { Err(errors) }
+}
+
+/// One folder, and what came of reading it.
+pub type Attempt = (PathBuf, Result<Loaded, Vec<Error>>);
+
+/// Every folder below `path` that looks like a task, each read by itself. Fails if the search
+/// does, or finds none.
+pub fn load_each(path: &Path, blobs: &dyn Blobs) -> Result<Vec<Attempt>, Vec<Error>> {
+    match find_tasks(path)? {
+        (found, errors) if errors.is_empty() => {
+            Ok(map_in_parallel(&found, |folder| (folder.clone(), load_one(folder, blobs))))
+        }
+        (_, errors) => Err(errors),
+    }
+}
+
+fn load_one(path: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
+    let (task, warnings) = task::load(&Folder::on_disk(path).map_err(|it| vec![it])?, blobs)?;
+    Ok(Loaded { tasks: vec![task], warnings })
+}
+
+/// The tasks' folders, and what went wrong on the way to them.
+fn find_tasks(path: &Path) -> Result<(Vec<PathBuf>, Vec<Error>), Vec<Error>> {
     let mut search = Search::default();
     search.enter(folder_of(path, "task.toml").map_err(|error| vec![error])?);
     let Search { found, mut errors, .. } = search;
@@ -33,18 +68,7 @@ pub fn load_tasks(path: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> 
              hidden folders are not searched",
         ));
     }
-    let mut loaded = Loaded::default();
-    let load = |path: &PathBuf| task::load(&Folder::on_disk(path).map_err(|it| vec![it])?, blobs);
-    for result in map_in_parallel(&found, load) {
-        match result {
-            Ok((task, warnings)) => {
-                loaded.tasks.push(task);
-                loaded.warnings.extend(warnings);
-            }
-            Err(more) => errors.extend(more),
-        }
-    }
-    if errors.is_empty() { Ok(loaded) } else { Err(errors) }
+    Ok((found, errors))
 }
 
 #[derive(Default)]

@@ -5,9 +5,10 @@ use trialrun_core::{Blobs, Error, Result, Solution, Task, Warning};
 use crate::document::{Document, Value};
 use crate::folder::Folder;
 use crate::ignore_file::IgnoreFile;
-use crate::keys;
 use crate::pack::{Contents, Part};
 use crate::report::Report;
+use crate::visibility::visibility;
+use crate::{collect, keys};
 
 /// Reads a task from files in memory. `source` is `builtin:SET/NAME`.
 pub fn load_embedded_task(
@@ -61,22 +62,25 @@ impl Reader<'_> {
         let (agent_timeout_sec, agent_user) =
             (agent.get("timeout_sec").seconds(), agent.get("user").user());
         let services = self.root.get("trialrun").get("services").boolean().unwrap_or(false);
-        let metadata = self.root.get("metadata").json_table();
-        let environment = self.agent_environment();
-        let judge = self.judge(&environment);
+        let mut metadata = self.root.get("metadata").json_table();
+        metadata.extend(visibility(&self.root).map(|it| ("visibility".into(), it.into())));
+        let place = self.place(Part::Environment, &self.root.get("environment"));
+        let collect = collect::collect(&self.root, &place.environment, self.is_separate());
+        let (agent_network, judge) = (place.network_in(&agent), self.judge(&place, &collect));
+        let offer = crate::offer::offer(&self.root);
         let solution = self.report.ok(self.solution());
         Some(Task {
             name: name?,
             source: self.report.ok(self.folder.source())?.into(),
             metadata,
             instruction: instruction?,
-            environment,
+            environment: place.environment,
             agent_timeout_sec,
             agent_user,
-            agent_network: None,
-            collect: Default::default(),
+            agent_network,
+            collect,
             services,
-            offer: crate::offer::offer(&self.root),
+            offer,
             judge: judge?,
             solution: solution?,
         })

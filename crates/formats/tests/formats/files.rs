@@ -132,3 +132,17 @@ fn special_files_are_refused() {
     let _socket = UnixListener::bind(fixture.root.join("tests/s")).unwrap();
     fixture.fails("tests/s", "socket");
 }
+
+#[test]
+fn a_store_is_never_packed_whatever_its_name() {
+    let fixture = Fixture::task("")
+        .with("solution/results/ledger.sqlite", "")
+        .with("solution/results/locks/run", "")
+        .with("solution/books/ledger.sqlite", "");
+    let packed = fixture.names(fixture.one().solution.map(|it| it.files));
+    assert_eq!(packed, ["books", "books/ledger.sqlite", "solve.sh"]);
+    let linked = fixture.with_link("tests/copy", "../solution/results/ledger.sqlite");
+    linked.fails("tests/copy", "would show");
+    let within = Fixture::task("").with("tests/ledger.sqlite", "").with("tests/blobs/a", "");
+    within.fails("tests", "also a trialrun store");
+}

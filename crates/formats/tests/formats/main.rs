@@ -1,7 +1,9 @@
 mod agents;
+mod compose;
 mod dockerfiles;
 mod files;
 mod judges;
+mod phases;
 mod search;
 mod tasks;
 

@@ -77,18 +77,18 @@ fn bad_and_unsupported_values_are_named_with_their_line() {
         ("[environment]\nworkdir = \"app\"", "absolute"),
         ("[environment]\nallow_internet = \"no\"", "true or false"),
         ("[environment]\nnetwork_mode = \"no_network\"", "did you mean `no-network`"),
-        ("[environment]\nnetwork_mode = \"allowlist\"\nallowed_hosts = [\"a\"]", "allowlist"),
-        ("[agent]\nnetwork_mode = \"no-network\"", "differs"),
-        ("[verifier]\nnetwork_mode = \"no-network\"", "differs"),
+        ("[environment]\nallowed_hosts = [\"a\"]", "needs network_mode"),
+        ("[trialrun]\nmax_processes = 0", "whole number"),
+        ("\nartifacts = [{ source = \"/a\", service = \"db\" }]", "no service is named `db`"),
         ("[environment]\ngpus = 1", "GPUs"),
         ("[environment]\ntpu = { type = \"v5\" }", "TPUs"),
         ("[environment]\nos = \"windows\"", "Windows"),
         ("[environment]\nskills_dir = \"s\"", "absolute"),
-        ("\n[environment.healthcheck]\ncommand = \"true\"", "healthcheck"),
+        ("\n[environment.healthcheck]\nretries = 1", "needs a `command`"),
         ("\n[[environment.mcp_servers]]\nname = \"a\"", "needs a `command`"),
-        ("\n[[environment.mcp_servers]]\nname = \"a\"\nurl = \"ws://a\"", "an http or https URL"),
+        ("[[environment.mcp_servers]]\nurl = \"ws://a\"\nname = \"a\"", "an http or https URL"),
         ("\n[[trialrun.tools]]\nname = \"a\"\ncommand = \"b\"", "needs a `description`"),
-        ("\n[[verifier.collect]]\ncommand = \"true\"", "collect"),
+        ("[[verifier.collect]]\nservice = \"mian\"\ncommand = \"a\"", "did you mean `main`"),
         ("\n[[steps]]\nname = \"a\"", "steps"),
         ("[verifier.environment]\ngpus = 1", "verifier.environment.gpus"),
         ("[trialrun]\nservice = true", "did you mean `services`"),
@@ -98,10 +98,8 @@ fn bad_and_unsupported_values_are_named_with_their_line() {
 }
 
 #[test]
-fn unsupported_files_are_refused() {
-    for name in ["trajectory.json", "environment/docker-compose.yaml"] {
-        Fixture::task("").with(name, "{}").fails(name, "not supported");
-    }
+fn a_preloaded_conversation_is_refused() {
+    Fixture::task("").with("trajectory.json", "{}").fails("trajectory.json", "not supported");
 }
 
 #[test]
@@ -145,7 +143,7 @@ fn without_a_dockerfile_the_environment_is_copied_to_the_workdir() {
     assert_eq!(fixture.one().environment.image, Recipe::named("alpine"));
     let fixture = fixture.with("environment/data.csv", "1");
     let image = fixture.one().environment.image;
-    let copy = Operation::Copy { sources: vec![".".into()], destination: ".".into() };
+    let copy = Operation::copy(".", ".");
     let operations: Vec<_> = image.steps.into_iter().map(|step| step.operation).collect();
     assert_eq!(operations, [Operation::Workdir(r"/\$a".into()), copy]);
     assert_eq!(fixture.unpack(image.context), ["data.csv 644 1"]);

@@ -1,7 +1,9 @@
 //! Tasks, as their authors would want to check them.
 
+use std::borrow::Cow;
+
 use serde::Serialize;
-use trialrun_core::{Digest, Method, Network, Task};
+use trialrun_core::{Digest, Environment, Method, Network, Recipe, Sidecar, Task};
 use trialrun_engine::dataset::stand_in;
 
 use super::results::section;
@@ -12,29 +14,33 @@ pub struct Listing<'a> {
     name: &'a str,
     source: &'a str,
     digest: Digest,
-    image: &'a str,
-    network: &'a Network,
+    image: String,
+    network: Network,
     held_out: bool,
     metadata: serde_json::Map<String, serde_json::Value>,
 }
 
+fn shown(task: &Task) -> Cow<'_, Task> {
+    if task.is_held_out() { Cow::Owned(stand_in(task)) } else { Cow::Borrowed(task) }
+}
+
 pub fn listing(task: &Task) -> Listing<'_> {
-    let (image, network) = (&task.environment.image.from, &task.environment.network);
+    let shown = shown(task);
     Listing {
         name: &task.name,
         source: &task.source,
         digest: task.digest(),
-        image,
-        network,
+        image: shown.environment.image.from.clone(),
+        network: shown.environment.network.clone(),
         held_out: task.is_held_out(),
-        metadata: if task.is_held_out() { stand_in(task).metadata } else { task.metadata.clone() },
+        metadata: shown.metadata.clone(),
     }
 }
 
 pub fn list(tasks: &[Task]) -> String {
     table(
         ["task", "difficulty", "visibility", "image", "network", "source"],
-        tasks.iter().map(|it| {
+        tasks.iter().map(shown).map(|it| {
             let difficulty =
                 it.metadata.get("difficulty").and_then(|it| it.as_str()).unwrap_or_default();
             [
@@ -49,16 +55,15 @@ pub fn list(tasks: &[Task]) -> String {
     )
 }
 
-/// `instruction` is the task's own, unless that is held out.
-pub fn text(task: &Task, instruction: &str) -> String {
-    let (environment, judge) = (&task.environment, &task.judge);
-    let steps = (!environment.image.steps.is_empty())
-        .then(|| format!(" and {}", count(environment.image.steps.len(), "step")));
+/// `shown` is the task itself, or its stand-in if it is held out.
+pub fn text(task: &Task, shown: &Task) -> String {
+    let (environment, judge) = (&shown.environment, &task.judge);
     let limits = [
         task.agent_timeout_sec.map(|it| format!("{it} s")),
         environment.limits.cpus.map(|it| format!("{it} CPU")),
         environment.limits.memory_mb.map(|it| format!("{it} MB of memory")),
         environment.limits.storage_mb.map(|it| format!("{it} MB of storage")),
+        environment.limits.processes.map(|it| format!("{it} processes")),
     ];
     let method = match &judge.method {
         Method::Script => "tests/test.sh".into(),
@@ -69,8 +74,8 @@ pub fn text(task: &Task, instruction: &str) -> String {
     let facts = [
         ("source", task.source.clone()),
         ("digest", task.digest().short()),
-        ("image", format!("{}{}", environment.image.from, steps.unwrap_or_default())),
-        ("network", task.agent_network().to_string()),
+        ("image", image(&environment.image)),
+        ("network", networks(shown)),
         (
             "limits",
             limits
@@ -89,6 +94,50 @@ pub fn text(task: &Task, instruction: &str) -> String {
         ),
         ("solution", task.solution.as_ref().map_or("none".into(), |it| it.entry.clone())),
     ];
+    let judges = shown.judge.separate.iter().flat_map(|it| sidecars(&it.environment, "judge"));
+    let facts = (facts.into_iter())
+        .chain(sidecars(environment, "agent").map(|it| ("sidecar", it)))
+        .chain(judges.map(|it| ("sidecar", format!("the judge's {it}"))));
     let facts = table(["", ""], facts.map(|(name, value)| [name.to_owned(), value]));
-    format!("Task {}\n\n{facts}{}", one_line(&task.name), section("Instruction", instruction))
+    format!(
+        "Task {}\n\n{facts}{}",
+        one_line(&task.name),
+        section("Instruction", &shown.instruction)
+    )
+}
+
+fn image(recipe: &Recipe) -> String {
+    match recipe.steps.len() {
+        0 => recipe.from.clone(),
+        steps => format!("{} and {}", recipe.from, count(steps, "step")),
+    }
+}
+
+fn networks(task: &Task) -> String {
+    let agents = task.agent_network();
+    let others: String =
+        [(&task.environment.network, "before it"), (task.judge_network(), "for the judge")]
+            .iter()
+            .filter(|(network, _)| *network != agents)
+            .map(|(network, when)| format!("; {network} {when}"))
+            .collect();
+    if others.is_empty() { agents.to_string() } else { format!("{agents} for the agent{others}") }
+}
+
+/// `who` works in `main`.
+fn sidecars(main: &Environment, who: &str) -> impl Iterator<Item = String> {
+    main.sidecars.iter().map(move |Sidecar { name, environment }| {
+        let service = &environment.service;
+        let is_reached = service.networks.iter().any(|it| main.service.networks.contains(it));
+        let facts = [
+            Some(format!("{name}: {}", image(&environment.image))),
+            (!service.aliases.is_empty())
+                .then(|| format!("also named {}", service.aliases.join(" and "))),
+            service.runs_once.then(|| "runs once".into()),
+            (!is_reached).then(|| format!("out of the {who}'s reach")),
+            (environment.network != main.network)
+                .then(|| format!("outside network: {}", environment.network)),
+        ];
+        facts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    })
 }

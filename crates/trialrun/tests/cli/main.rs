@@ -6,6 +6,7 @@ mod check;
 mod compare;
 mod conformance;
 mod datasets;
+mod harbor;
 mod images;
 mod integrity;
 mod limits;
