@@ -56,16 +56,6 @@ pub fn check_admission(store: &Store, agents: &[Agent], tasks: &[Task]) -> Resul
     Ok(held_out)
 }
 
-/// `Holdout` or `held-out` must not pass for a label of no meaning.
-pub fn read_visibility(task: &mut Task) {
-    let Some(visibility) = task.metadata.get_mut("visibility") else { return };
-    let letters =
-        visibility.as_str().unwrap_or_default().replace(|it: char| !it.is_alphabetic(), "");
-    if matches!(&*letters.to_lowercase(), "holdout" | "heldout") {
-        *visibility = "holdout".into();
-    }
-}
-
 /// A task of a held-out dataset is held out wherever it is read from.
 pub fn mark(task: &mut Task, store: &Store) -> Result<()> {
     if store.is_held_out(task.digest())? {
@@ -113,6 +103,7 @@ pub enum Access {
     Show,
     Shell,
     Export,
+    Check,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

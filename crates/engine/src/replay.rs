@@ -83,8 +83,12 @@ impl Engine {
             plan.carry_out(jobs.collect(), pace, emitter);
             Ok(())
         })?;
+        let tasks = self.store.run(Some(&id))?.tasks;
         let replayed = recorded.into_iter().map(|(slot, of, recorded_score)| {
-            let history = self.store.history(&id, slot.number)?;
+            let mut history = self.store.history(&id, slot.number)?;
+            if tasks[slot.task].held_out {
+                crate::holdout::veil(&mut history);
+            }
             Ok(Replayed {
                 id: TrialId { run: id.clone(), number: slot.number }.to_string(),
                 replay_of: of.to_string(),

@@ -49,8 +49,7 @@ pub fn read_tasks(
             continue;
         };
         all.warnings.extend(loaded.warnings);
-        for mut task in loaded.tasks {
-            holdout::read_visibility(&mut task);
+        for task in loaded.tasks {
             match seen.insert(task.name.clone(), task.source.clone()) {
                 None => all.tasks.push(task),
                 Some(other) if other == task.source => {}

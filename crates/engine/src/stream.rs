@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use trialrun_core::{Event, Result, Task};
 
 use crate::Engine;
+use crate::rerun::Meters;
 
 /// How long an event waits for others to share its commit.
 const GATHERING: Duration = Duration::from_millis(50);
@@ -19,6 +20,7 @@ pub type Observer<'a> = &'a mut dyn FnMut(&[Event]);
 pub struct Emitter<'a> {
     sender: Sender<Event>,
     halted: &'a AtomicBool,
+    pub meters: &'a Meters,
     held_out: Mutex<HashSet<String>>,
 }
 
@@ -60,7 +62,9 @@ impl Engine {
         work: impl FnOnce(&Emitter) -> Result<T> + Send,
     ) -> Result<T> {
         let (halted, (sender, receiver)) = (AtomicBool::new(false), mpsc::channel());
-        let emitter = Emitter { sender, halted: &halted, held_out: Mutex::default() };
+        let meters = Meters::default();
+        let emitter =
+            Emitter { sender, halted: &halted, meters: &meters, held_out: Mutex::default() };
         std::thread::scope(|scope| {
             let worker = scope.spawn(move || work(&emitter));
             // Events that could not be stored stay here, in case room is found before the end.
@@ -73,7 +77,10 @@ impl Engine {
                 group.extend(std::iter::from_fn(next));
                 stored = run.map_or(Ok(()), |run| self.store.record(run, &group));
                 match &stored {
-                    Ok(()) => observer(&std::mem::take(&mut group)),
+                    Ok(()) => {
+                        meters.forget(&group);
+                        observer(&std::mem::take(&mut group));
+                    }
                     Err(_) => halted.store(true, Ordering::Relaxed),
                 }
             }

@@ -124,6 +124,7 @@ impl Driver<'_> {
             ..venue.terms(model)
         });
         let session = terms.map(|terms| plan.gateway.session(terms)).transpose()?;
+        session.iter().for_each(|it| self.emitter.meters.watch(self.slot, trial, it.meter()));
         let mut assignment = venue.assign(venue.agent, &mut scene, session.as_ref())?;
         if let Some(((_, protocols), recorded)) = assignment.model.as_mut().zip(recorded_protocol) {
             protocols.insert(0, recorded);

@@ -284,6 +284,12 @@ impl Session {
         tally.over_budget.is_some() || tally.failure.is_some() || tally.diverged.is_some()
     }
 
+    /// Gives the usage so far, also once the session is closed.
+    pub fn meter(&self) -> impl Fn() -> Usage + Send + use<> {
+        let state = self.state.clone();
+        move || lock(&state.tally).usage
+    }
+
     /// Kills the token, waits a bounded time for the calls in flight, and stores the recording.
     pub fn close(self) -> Metered {
         let state = &self.state;
@@ -298,7 +304,11 @@ impl Session {
                 state.stage.closed().await;
             });
         }
-        let tally = std::mem::take(&mut *lock(&state.tally));
+        let tally = {
+            let mut tally = lock(&state.tally);
+            let metered = Tally { usage: tally.usage, ..Tally::default() };
+            std::mem::replace(&mut *tally, metered)
+        };
         let (calls, unrecorded) = lock(&state.recorder).store(&*self.blobs);
         let unasked = match &state.source {
             Source::Replay(replay) => lock(replay).unasked(),

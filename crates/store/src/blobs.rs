@@ -1,6 +1,7 @@
 //! Bytes by digest. Small blobs ride along with the ledger's next commit, so a trial costs no
 //! file and no sync of its own.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Cursor, Read, Write};
@@ -12,12 +13,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 use trialrun_core::{Blobs, Context, Digest, Error, Hasher, Result};
+use zstd::bulk::Decompressor;
 
 use crate::{READ, Store, WRITE, lock};
 
 const MAX_INLINE_BYTES: usize = 256 << 10;
 const MAX_UNSAVED_BYTES: usize = 8 << 20;
 const COMPRESSION: i32 = 1;
+
+thread_local! {
+    /// Making one costs more than reading a small blob does.
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 #[derive(Default)]
 pub struct Unsaved {
@@ -127,7 +134,8 @@ impl Blobs for Store {
             .and_then(|mut it| it.query_row([digest.0], |row| row.get(0)).optional())
             .context(READ)?;
         let opened = match inline {
-            Some(bytes) => zstd::bulk::decompress(&bytes, MAX_INLINE_BYTES)
+            Some(bytes) => DECOMPRESSOR
+                .with_borrow_mut(|it| it.decompress(&bytes, MAX_INLINE_BYTES))
                 .map(|it| Box::new(Cursor::new(it)) as Box<dyn Read + Send>),
             None => File::open(self.blob_file(digest))
                 .and_then(zstd::Decoder::new)

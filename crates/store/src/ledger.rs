@@ -133,13 +133,17 @@ impl Store {
         let mut histories = vec![History::default(); numbers.clone().count()];
         let mut reader = lock(&self.reader);
         // One snapshot, so that no verdict is seen without its try.
-        let snapshot = reader.transaction().context(READ)?;
-        each(&snapshot, "tries", run, &numbers, |index, trial| histories[index].tries.push(trial))?;
-        each(&snapshot, "verdicts", run, &numbers, |index, verdict| {
-            histories[index].verdicts.push(verdict)
-        })?;
+        let snapshot = reader.savepoint().context(READ)?;
+        each(&snapshot, "tries", run, &numbers, |at, it| add(&mut histories[at].tries, it))?;
+        each(&snapshot, "verdicts", run, &numbers, |at, it| add(&mut histories[at].verdicts, it))?;
         Ok(histories)
     }
+}
+
+/// Most trials have one record of each kind, and `push` alone would make room for four.
+fn add<T>(records: &mut Vec<T>, record: T) {
+    records.reserve_exact(1);
+    records.push(record);
 }
 
 type Inserted = Result<(), Box<dyn std::error::Error>>;

@@ -73,6 +73,13 @@ impl Store {
         folder.join(LEDGER).exists()
     }
 
+    /// Makes many small reads cheap. They do not see what is committed meanwhile.
+    pub fn at_one_moment<T>(&self, read: impl FnOnce() -> T) -> Result<T> {
+        lock(&self.reader).execute_batch("BEGIN").context(READ)?;
+        let found = read();
+        lock(&self.reader).execute_batch("COMMIT").context(READ).map(|()| found)
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }

@@ -6,6 +6,9 @@ mod sides;
 mod test;
 mod unlike;
 
+use std::collections::HashSet;
+use std::panic::resume_unwind;
+
 use serde::Serialize;
 use trialrun_core::{Direction, Error, Result, Status};
 use trialrun_stats::{Decision, alpha_for_look, holm};
@@ -220,8 +223,7 @@ impl<'a> Study<'a> {
         let gaps: Vec<_> =
             used.iter().filter_map(|pair| test.gap(pair, What::AsItStands)).collect();
         let count = |sign: f64| gaps.iter().filter(|it| it.value * sign > 1e-12).count();
-        let clusters =
-            gaps.iter().map(|it| it.cluster).collect::<std::collections::HashSet<_>>().len();
+        let clusters = gaps.iter().map(|it| it.cluster).collect::<HashSet<_>>().len();
         let minus = |figure: fn(&Side) -> Option<f64>| Some(figure(&b)? - figure(&a)?);
         Comparison {
             metric: options.metric.clone(),
@@ -293,14 +295,21 @@ pub(crate) fn load_runs<'n>(
     store: &Store,
     names: impl IntoIterator<Item = &'n str>,
 ) -> Result<Vec<Results>> {
-    let mut runs = Vec::<Results>::new();
-    for name in names {
-        if runs.iter().all(|it| it.run.id != name) {
-            runs.push(Results::load(store, Some(name))?);
-        }
+    let mut seen = HashSet::new();
+    let names: Vec<_> = names.into_iter().filter(|it| seen.insert(*it)).collect();
+    if names.len() < 2 {
+        return Ok(vec![Results::load(store, names.first().copied())?]);
     }
-    if runs.is_empty() {
-        runs.push(Results::load(store, None)?);
-    }
-    Ok(runs)
+    // A store reads one thing at a time, so each thread opens its own.
+    let load = |names: &[&str]| {
+        let store = Store::open(store.folder())?;
+        names.iter().map(|it| Results::load(&store, Some(it))).collect::<Result<Vec<_>>>()
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        let shares = names.chunks(names.len().div_ceil(cores));
+        let threads: Vec<_> = shares.map(|it| scope.spawn(move || load(it))).collect();
+        let loaded = threads.into_iter().map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
+        Ok(loaded.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    })
 }

@@ -33,7 +33,10 @@ pub fn shared_tasks(
             (Some(only), None) => alone[0].push(only.task()),
             (None, Some(only)) => alone[1].push(only.task()),
             (Some(first), Some(_)) => {
-                let other_image = varies(all().filter_map(|it| it.task().image));
+                let other_image = varies(all().filter_map(|it| it.task().image))
+                    || varies(
+                        all().map(|it| &it.task().sidecar_images).filter(|it| !it.contains(&None)),
+                    );
                 let allowed = options.allow.contains(&Allowance::Image);
                 images += usize::from(other_image && allowed);
                 match grading(all).or((other_image && !allowed).then_some(IMAGE)) {

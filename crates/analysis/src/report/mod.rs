@@ -81,15 +81,15 @@ impl Report {
         let entrants = entrants(&runs, &index, options);
         let all: Vec<_> =
             entrants.iter().map(|it| it.scores(0..clusters.len(), &clusters)).collect();
-        let summarise = |(entrant, tasks): (&Entrant, &Vec<TaskScores>)| {
-            let mut summary = Summary::of(&entrant.name, tasks);
-            if !options.pass_k.is_empty() {
-                summary.pass =
-                    pass_rates(tasks, options.pass_k.iter().copied(), summary.mean.is_some());
-            }
-            summary
+        let summaries = entrants.iter().zip(&all).map(|(it, tasks)| Summary::of(&it.name, tasks));
+        let mut summary: Vec<_> = summaries.collect();
+        let ks = match options.pass_k.is_empty() {
+            true => summary.iter().flat_map(|it| &it.pass).map(|it| it.k).collect(),
+            false => options.pass_k.clone(),
         };
-        let summary: Vec<_> = entrants.iter().zip(&all).map(summarise).collect();
+        for (summary, tasks) in summary.iter_mut().zip(&all) {
+            summary.pass = pass_rates(tasks, ks.iter().copied(), summary.mean.is_some());
+        }
         let traces =
             entrants.iter().zip(&all).map(|(entrant, tasks)| Traces::of(store, entrant, tasks));
         let imported = imports(store, entrants.iter().flat_map(|it| it.pool.attempts()))?;
@@ -120,7 +120,7 @@ fn task_versions(runs: &[Results]) -> TaskIndex<'_> {
         let (task, settings) = (&results.run.tasks[task], &results.run.settings);
         let range = settings.score_range.map_or([0.0, 1.0], |it| [it.0, it.1]).map(f64::to_bits);
         let model = settings.judge_model.as_ref().filter(|_| by_model.contains(&task.judge));
-        (task.judge, task.judge_image, task.image, range, model)
+        (task.judge, task.judge_image, task.image, &task.sidecar_images, range, model)
     });
     index
 }

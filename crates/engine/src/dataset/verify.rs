@@ -33,19 +33,20 @@ pub enum DriftKind {
 
 impl Dataset {
     /// By the tasks' names.
-    pub fn verify(&self, store: &Store) -> Vec<Drift> {
+    pub fn verify(&self, store: &Store) -> Result<Vec<Drift>> {
         let (sender, receiver) = mpsc::channel();
-        in_parallel(self.manifest.tasks.iter(), cores(), |member| {
+        let check = |member: &Member| {
             let stored = read_whole(member, store);
             let origin = self.origins.get(&member.name);
             let moved = origin.and_then(|it| drift_at(it, member, stored.as_ref().ok(), store));
             let damaged = stored.err().map(|error| (DriftKind::Damaged, error.message));
             let drift = |(kind, detail)| Drift { task: member.name.clone(), kind, detail };
             damaged.into_iter().chain(moved).all(|it| sender.send(drift(it)).is_ok())
-        });
+        };
+        store.at_one_moment(|| in_parallel(self.manifest.tasks.iter(), cores(), check))?;
         let mut drifts: Vec<_> = receiver.try_iter().collect();
         drifts.sort();
-        drifts
+        Ok(drifts)
     }
 }
 

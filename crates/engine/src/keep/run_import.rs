@@ -17,7 +17,6 @@ use super::run_export::Contents;
 use super::{inspect, references};
 use crate::Engine;
 use crate::holdout::is_stand_in;
-use crate::rerun::DEFAULT_SANDBOX;
 use crate::run::{MAX_TRIALS, check_plain};
 
 /// Of tokens or calls in one record, so that no sum of them overflows.
@@ -107,7 +106,6 @@ fn drop_permissions(run: &mut Run) -> Option<Warning> {
         ("--allow-env", !std::mem::take(&mut settings.allow_env).is_empty()),
         ("--allow-host", !std::mem::take(&mut settings.allow_hosts).is_empty()),
         ("--mount", !std::mem::take(&mut settings.mounts).is_empty()),
-        ("--sandbox", settings.sandbox.take_if(|it| it != DEFAULT_SANDBOX).is_some()),
         ("--base-url", settings.base_url.take().is_some()),
     ];
     let flags: Vec<_> = given.into_iter().filter(|it| it.1).map(|it| it.0).collect();

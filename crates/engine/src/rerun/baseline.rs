@@ -85,9 +85,9 @@ impl Baseline {
 
     fn check_limits(&self, run: &Run, store: &Store) -> Result<()> {
         drift::refuse(
-            &format!("baseline `{}` ran under other limits", self.stored.run.id),
+            &format!("baseline `{}` ran under other settings", self.stored.run.id),
             &drift::of_limits(&regranted(&self.stored.run, &run.settings, store)?, &run.settings),
-            "give this run the same limits, or leave --baseline out",
+            "give this run the same settings, or leave --baseline out",
         )
     }
 
@@ -122,8 +122,7 @@ impl Baseline {
                     "the judge has changed"
                 }
                 (Some(then), _)
-                    if differs(now.image, then.image)
-                        || differs(now.judge_image, then.judge_image) =>
+                    if drift::images(then, now).any(|(_, then, now)| differs(now, then)) =>
                 {
                     "the image has changed"
                 }

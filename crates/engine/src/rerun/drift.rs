@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use trialrun_core::{Agent, Blobs, Digest, Error, LockedTask, Mount, Result, Run, Settings, Task};
+use trialrun_core::{
+    Agent, Blobs, Digest, Error, Fault, LockedTask, Mount, Result, Run, Settings, Task,
+};
 
 use crate::holdout::told;
-use crate::plan::Plan;
+use crate::plan::{Plan, Ready};
 
 const MAX_LINES: usize = 30;
 const MAX_VALUE_CHARS: usize = 60;
@@ -124,23 +126,33 @@ pub fn of_image(subject: &str, task: &str, then: Digest, now: Digest) -> Option<
     (then != now).then(|| format!("{subject} of `{task}`: {} -> {}", then.short(), now.short()))
 }
 
+/// Each image of a task, as the one lock and as the other has it.
+pub fn images(
+    then: &LockedTask,
+    now: &LockedTask,
+) -> impl Iterator<Item = (&'static str, Option<Digest>, Option<Digest>)> {
+    let own =
+        [("image", then.image, now.image), ("judge's image", then.judge_image, now.judge_image)];
+    let sidecars = std::iter::zip(&then.sidecar_images, &now.sidecar_images);
+    own.into_iter().chain(sidecars.map(|(then, now)| ("sidecar's image", *then, *now)))
+}
+
+pub fn first_fault(ready: &Ready) -> Option<&Fault> {
+    let mut all = [&ready.image].into_iter().chain(&ready.judge_image).chain(&ready.sidecar_images);
+    all.find_map(|it| it.as_ref().err())
+}
+
 /// Holds the plan to the images and agents that were locked before it was made.
 pub fn check_pins(plan: &Plan, tasks: &[LockedTask], agents: &[Agent]) -> Result<()> {
     let mut lines = Vec::new();
     for ((locked, now), ready) in tasks.iter().zip(&plan.run.tasks).zip(&plan.tasks) {
-        let images = [
-            ("image", locked.image, now.image, Some(&ready.image)),
-            ("judge's image", locked.judge_image, now.judge_image, ready.judge_image.as_ref()),
-        ];
-        for (subject, wanted, found, built) in images {
-            let Some((wanted, built)) = wanted.zip(built) else { continue };
-            let instead = match (found, built) {
-                (Some(found), _) if found == wanted => continue,
-                (Some(found), _) => format!("making it here gives {}", found.short()),
-                (None, Err(fault)) => {
+        for (subject, wanted, found) in images(locked, now) {
+            let Some(wanted) = wanted.filter(|it| Some(*it) != found) else { continue };
+            let instead = match found {
+                Some(found) => format!("making it here gives {}", found.short()),
+                None => first_fault(ready).map_or("the task has no such image".into(), |fault| {
                     told(fault, now).message.lines().next().unwrap_or_default().into()
-                }
-                (None, Ok(_)) => "a sidecar's image cannot be made".into(),
+                }),
             };
             lines.push(format!("{subject} {} of `{}`: {instead}", wanted.short(), locked.name));
         }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use trialrun_core::{Agent, Digest, Error, LockedTask, Origin, Result, Run, Settings, Task};
+use trialrun_core::{Agent, Digest, Error, LockedTask, Mount, Origin, Result, Run, Settings, Task};
 use trialrun_store::Store;
 
 use super::drift;
@@ -110,7 +110,7 @@ impl Lock {
         if lock.attempts == Some(0)
             || amounts.into_iter().any(|it| it <= 0.0)
             || settings.replay_of.is_some()
-            || !all.all(|it| names.insert(it))
+            || !all.all(|it| !it.1.is_empty() && names.insert(it))
         {
             let error = Error::new("no run could have had this lock");
             return Err(error.at(path.display(), None).hint(hint));
@@ -138,6 +138,14 @@ impl Lock {
         let agents = self.settings.agent_origins.values_mut().map(|it| &mut it.source);
         let mounts = self.settings.mounts.iter_mut().map(|it| &mut it.source);
         self.tasks.iter_mut().map(|it| &mut it.source).chain(agents).chain(mounts)
+    }
+
+    /// `given` may say where the locked folders are now.
+    pub fn find_mounts(&self, given: &[Mount]) -> Result<Vec<Mount>> {
+        let now = super::mounts_now(&self.settings.mounts, given)?;
+        let lines = drift::of_mounts(&self.settings.mounts, &now);
+        let hint = "put the files back as they were, or run without --locked";
+        drift::refuse("this machine lacks what the lock names", &lines, hint).map(|()| now)
     }
 
     /// Brings every file that the lock names into the store, and gives its tasks.
@@ -189,8 +197,7 @@ impl Engine {
         };
         let lock = |ready: &Ready| {
             let locked = ready.lock(&*self.store)?;
-            let images = [&ready.image].into_iter().chain(&ready.judge_image);
-            if let Some(fault) = images.filter_map(|it| it.as_ref().err()).next() {
+            if let Some(fault) = drift::first_fault(ready) {
                 let action = format!("cannot lock the image of `{}`", locked.name);
                 return Err(crate::holdout::told(fault, &locked).during(action));
             }

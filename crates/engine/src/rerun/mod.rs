@@ -9,7 +9,7 @@ mod preview;
 mod resume;
 mod spending;
 
-use trialrun_core::{Agent, Digest, History, Result, Run, Settings, Usage, Verdict};
+use trialrun_core::{Agent, Digest, History, Mount, Result, Run, Settings, Usage, Verdict};
 use trialrun_store::Store;
 
 pub use baseline::Baseline;
@@ -23,14 +23,12 @@ pub use spending::spent_usd;
 pub use crate::run::Grounds;
 pub use crate::select::Unkept;
 pub(crate) use drift::check_pins;
+pub(crate) use spending::Meters;
 
 use crate::Pace;
 use crate::plan::Plan;
 use crate::stream::Emitter;
 use crate::trial::{Job, Work};
-
-/// Any other provider is the user's to choose, never a file's.
-pub const DEFAULT_SANDBOX: &str = "native";
 
 impl Plan<'_> {
     /// Does whatever the trials with these histories still need, one for each slot.
@@ -49,7 +47,7 @@ impl Plan<'_> {
         }
         let slots = self.run.slots().into_iter().zip(&histories);
         let jobs = slots.filter_map(|(slot, past)| Some(Job { slot, work: work_left(past)? }));
-        spending::tallied(self, || self.carry_out(jobs.collect(), pace, emitter));
+        spending::tallied(self, emitter.meters, || self.carry_out(jobs.collect(), pace, emitter));
         Ok(())
     }
 }
@@ -93,9 +91,22 @@ fn regranted(stored: &Run, given: &Settings, store: &Store) -> Result<Settings> 
     if store.is_imported(&stored.id)? {
         settings.allow_env = given.allow_env.clone();
         settings.allow_hosts = given.allow_hosts.clone();
-        settings.mounts = given.mounts.clone();
+        if settings.mounts.is_empty() {
+            settings.mounts = given.mounts.clone();
+        }
     }
     Ok(settings)
+}
+
+/// Each locked folder as it is now, or the one that is given for its place.
+fn mounts_now(locked: &[Mount], given: &[Mount]) -> Result<Vec<Mount>> {
+    let now = |then: &Mount| match given.iter().find(|it| it.at == then.at) {
+        Some(moved) => Ok(moved.clone()),
+        None => crate::mount(&then.source, &then.at).map_err(|error| {
+            error.hint(format!("if it has moved, give --mount FOLDER:{}", then.at))
+        }),
+    };
+    locked.iter().map(now).collect()
 }
 
 /// The digest that the agent had when it was read, before the run pinned what it installs.

@@ -41,13 +41,14 @@ impl Engine {
             return Err(Error::new(format!("run `{name}` is a replay, which cannot be resumed"))
                 .hint("replay the recorded trials again"));
         }
+        spending::recover(&self.store, &before)?;
         let mut histories = self.store.histories(&before)?;
         let stored = before.tasks.iter().map(|it| it.load(&*self.store));
         let mut tasks = stored.collect::<Result<Vec<_>>>()?;
         // A task may have been held out only after the run was locked.
         tasks.iter_mut().try_for_each(|it| crate::holdout::mark(it, &self.store))?;
         self.stream(Some(name), observer, |emitter| {
-            let mut run = with_settings(&before, &changes.settings);
+            let mut run = with_settings(&before, &changes.settings)?;
             self.refuse_drift(&before, &run, &tasks, &changes, emitter)?;
             let known: std::collections::HashSet<_> =
                 before.tasks.iter().map(|it| &it.name).collect();
@@ -97,7 +98,7 @@ impl Engine {
         }
         let name = &before.id;
         let hint = match is_told {
-            true => "leave those settings out, or start a new run".into(),
+            true => "keep the settings that it was locked with, or start a new run".into(),
             false => format!(
                 "`trialrun resume {name} --locked` goes on with the stored copies, and \
                  `trialrun regrade {name}` takes up a changed judge; for the rest, start a new run"
@@ -131,12 +132,8 @@ impl Engine {
         let mut lines = Vec::new();
         for (then, ready) in run.tasks.iter().zip(built) {
             let now = ready.lock(&Unkept)?;
-            for (subject, images) in [
-                ("image", then.image.zip(now.image)),
-                ("judge's image", then.judge_image.zip(now.judge_image)),
-            ] {
-                lines.extend(images.and_then(|it| drift::of_image(subject, &now.name, it.0, it.1)));
-            }
+            let both = drift::images(then, &now).filter_map(|it| Some((it.0, it.1?, it.2?)));
+            lines.extend(both.flat_map(|it| drift::of_image(it.0, &now.name, it.1, it.2)));
         }
         Ok(lines)
     }
@@ -160,7 +157,7 @@ fn unreadable(error: Error) -> Error {
     error.hint("mend it, or give --locked to go on with the stored copy")
 }
 
-fn with_settings(before: &Run, given: &Settings) -> Run {
+fn with_settings(before: &Run, given: &Settings) -> Result<Run> {
     let mut run = crate::regrade::amended(before.clone(), given.clone());
     let settings = &mut run.settings;
     settings.max_tokens = given.max_tokens.or(settings.max_tokens);
@@ -170,7 +167,11 @@ fn with_settings(before: &Run, given: &Settings) -> Run {
     settings.seal |= given.seal;
     settings.sandbox = given.sandbox.clone().or(settings.sandbox.take());
     settings.base_url = given.base_url.clone().or(settings.base_url.take());
-    run
+    let locked = &before.settings.mounts;
+    let added = given.mounts.iter().filter(|new| locked.iter().all(|it| it.at != new.at));
+    settings.mounts = super::mounts_now(locked, &given.mounts)?;
+    settings.mounts.extend(added.cloned());
+    Ok(run)
 }
 
 fn model_drift(run: &Run, given: &[Model]) -> Option<String> {

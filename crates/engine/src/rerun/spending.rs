@@ -1,15 +1,64 @@
-//! What a run has spent. A try's usage is committed when the try ends, so the run's total is also
-//! written down as it grows, for the tries that a kill cuts short.
+//! What a run has spent. A try's usage is committed when the try ends, so it is also written down
+//! as it grows, for the tries that a kill cuts short.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use trialrun_core::{Digest, History, Result, Run};
+use serde::{Deserialize, Serialize};
+use trialrun_core::{Digest, Event, History, Result, Run, Slot, Timestamp, Trial, Usage, Verdict};
 use trialrun_store::Store;
 
 use crate::plan::Plan;
 
 const INTERVAL: Duration = Duration::from_millis(100);
+
+/// A trial's number, and when one of its tries started.
+type TryId = (u32, Timestamp);
+type Meter = Box<dyn Fn() -> Usage + Send>;
+
+/// Of the tries that are not committed yet.
+#[derive(Default)]
+pub struct Meters(Mutex<BTreeMap<TryId, Meter>>);
+
+impl Meters {
+    pub fn watch(&self, slot: Slot, trial: &Trial, meter: impl Fn() -> Usage + Send + 'static) {
+        self.lock().insert((slot.number, trial.started), Box::new(meter));
+    }
+
+    pub fn forget(&self, committed: &[Event]) {
+        for event in committed {
+            if let Event::Judged { slot, trial: Some(trial), .. } = event {
+                self.lock().remove(&(slot.number, trial.started));
+            }
+        }
+    }
+
+    fn read(&self) -> Vec<(TryId, Usage)> {
+        self.lock().iter().map(|(id, meter)| (*id, meter())).filter(|it| it.1.calls > 0).collect()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<TryId, Meter>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Tally {
+    total_usd: f64,
+    under_way: Vec<(TryId, Usage)>,
+}
+
+impl Tally {
+    fn key(run: &Run) -> Digest {
+        Digest::of_value(&("spent", &run.id, run.created))
+    }
+
+    fn load(store: &Store, run: &Run) -> Result<Self> {
+        store.memo(Self::key(run)).map(Option::unwrap_or_default)
+    }
+}
 
 pub struct Spent {
     pub total_usd: f64,
@@ -22,21 +71,40 @@ pub fn spent(store: &Store, run: &Run, histories: &[History]) -> Result<Spent> {
     let grading = histories.iter().flat_map(|it| &it.verdicts).map(|it| it.usage);
     let recorded: f64 =
         own_tries.map(|it| it.usage).chain(grading).flat_map(|it| it.cost_usd).sum();
-    let total_usd = store.memo(key(run))?.unwrap_or(0.0_f64).max(recorded);
+    let total_usd = Tally::load(store, run)?.total_usd.max(recorded);
     Ok(Spent { total_usd, unrecorded_usd: total_usd - recorded })
 }
 
-pub fn tallied(plan: &Plan, work: impl FnOnce()) {
+/// Commits each try that a kill cut short, with what it had used. The caller holds the lease.
+pub fn recover(store: &Store, run: &Run) -> Result<()> {
+    let mut events = Vec::new();
+    for ((number, started), usage) in Tally::load(store, run)?.under_way {
+        let history = store.history(&run.id, number)?;
+        if history.score().is_none() && history.tries.iter().all(|it| it.started != started) {
+            let notes = vec!["trialrun was killed while it ran".into()];
+            events.push(Event::Judged {
+                slot: run.slot(number)?,
+                trial: Some(Trial { started, usage, ..Trial::default() }.into()),
+                verdict: Verdict { at: Timestamp::now(), notes, ..Verdict::default() }.into(),
+                last: true,
+            });
+        }
+    }
+    store.record(&run.id, &events)
+}
+
+pub fn tallied(plan: &Plan, meters: &Meters, work: impl FnOnce()) {
     let (working, done) = mpsc::channel::<()>();
-    let mut written = plan.gateway.spent_usd();
+    let read = || Tally { total_usd: plan.gateway.spent_usd(), under_way: meters.read() };
+    let (key, mut written) = (Tally::key(&plan.run), read());
     std::thread::scope(|scope| {
         scope.spawn(move || {
             loop {
                 let is_over = done.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout);
-                let spent = plan.gateway.spent_usd();
+                let tally = read();
                 // A store that cannot be written to fails the trials' commits too, which say so.
-                if spent > written && plan.engine.store.keep_memo(key(&plan.run), &spent).is_ok() {
-                    written = spent;
+                if tally != written && plan.engine.store.keep_memo(key, &tally).is_ok() {
+                    written = tally;
                 }
                 if is_over {
                     break;
@@ -46,10 +114,6 @@ pub fn tallied(plan: &Plan, work: impl FnOnce()) {
         let _working = working;
         work();
     });
-}
-
-fn key(run: &Run) -> Digest {
-    Digest::of_value(&("spent", &run.id, run.created))
 }
 
 /// All that counts against the budget of the run of that name.

@@ -34,12 +34,14 @@ const RETRY: Keys = Keys {
     refused: "include_exceptions",
 };
 const ENVIRONMENT: Keys = Keys {
-    read: "type",
+    read: "type mounts",
     ignored: "delete stream force_build",
     refused: "import_path cpu_enforcement_policy memory_enforcement_policy override_cpus \
-              override_memory_mb override_storage_mb override_gpus override_tpu mounts \
+              override_memory_mb override_storage_mb override_gpus override_tpu \
               extra_docker_compose env kwargs extra_allowed_hosts",
 };
+const MOUNT: Keys =
+    Keys { read: "type source target read_only", ignored: "bind", refused: "volume image" };
 const VERIFIER: Keys = Keys {
     read: "",
     ignored: "include_logs exclude_logs",
@@ -65,6 +67,8 @@ const TASK: Keys = Keys {
 };
 const METRIC: Keys = Keys { read: "type", ignored: "", refused: "kwargs" };
 
+const LOCAL: &str = "tasks come from this machine: a path, or a stored dataset";
+
 /// Our own files name tasks and agents as text, and Harbor's as tables.
 pub fn is_job(tree: &Value) -> bool {
     let entries = ["tasks", "agents"].iter().flat_map(|key| match &tree[key] {
@@ -85,8 +89,11 @@ pub fn read(source: &Source, tree: &Value) -> Result<(Experiment, Vec<Warning>),
     let retries =
         [&job, &legacy].map(|it| it.get("retry").table(&RETRY).get("max_retries").parse());
     job.get("verifier").table(&VERIFIER);
-    let backend = job.get("environment").table(&ENVIRONMENT).get("type");
-    if backend.parse::<String>().is_some_and(|it| it != "docker") {
+    let environment = job.get("environment").table(&ENVIRONMENT);
+    let backend = environment.get("type");
+    // Harbor writes its default into every config, so `docker` states no wish.
+    let sandbox = backend.parse::<String>().filter(|it| it != "docker");
+    if sandbox.as_ref().is_some_and(|it| it != "podman") {
         backend.refuse("remove it; --sandbox says how trials are isolated on this machine");
     }
     for metric in job.get("metrics").tables(&METRIC) {
@@ -118,9 +125,15 @@ pub fn read(source: &Source, tree: &Value) -> Result<(Experiment, Vec<Warning>),
         concurrency: [&job, &legacy].iter().find_map(|it| it.get("n_concurrent_trials").parse()),
         max_retries: retries.into_iter().flatten().next(),
         base_url: urls.pop().flatten(),
+        mounts: Many(environment.get("mounts").tables(&MOUNT).iter().filter_map(mount).collect()),
+        sandbox,
         agents: Many(agents),
         tasks: Many(
-            job.get("tasks").tables(&TASK).iter().filter_map(|it| it.required("path")).collect(),
+            job.get("tasks")
+                .tables(&TASK)
+                .iter()
+                .filter_map(|it| it.required("path", LOCAL))
+                .collect(),
         ),
         sets: job.get("datasets").tables(&DATASET).iter().filter_map(dataset).collect(),
         ..Experiment::default()
@@ -128,10 +141,22 @@ pub fn read(source: &Source, tree: &Value) -> Result<(Experiment, Vec<Warning>),
     report.finish(Some(experiment))
 }
 
+fn mount(node: &Node) -> Option<String> {
+    let is_bound = node.get("type").parse::<String>().is_none_or(|it| it == "bind");
+    if !is_bound || node.get("read_only").parse() != Some(true) {
+        node.refuse(
+            "trials must not change what others see: give `type: bind` and `read_only: true`",
+        );
+        return None;
+    }
+    let [source, at] = ["source", "target"].map(|key| node.required(key, "name a folder"));
+    Some(format!("{}:{}", source?, at?))
+}
+
 fn dataset(node: &Node) -> Option<(String, Filter)> {
     let source = match node.get("name").parse::<String>().filter(|_| node.value["path"].is_null()) {
-        Some(name) => format!("{name}@{}", node.required("version")?),
-        None => node.required("path")?,
+        Some(name) => format!("{name}@{}", node.required("version", LOCAL)?),
+        None => node.required("path", LOCAL)?,
     };
     let filter = Filter {
         include: node.get("task_names").parse().unwrap_or_default(),
@@ -178,12 +203,9 @@ impl<'a> Node<'a> {
         .ok()?
     }
 
-    fn required(&self, key: &str) -> Option<String> {
+    fn required(&self, key: &str, hint: &str) -> Option<String> {
         if self.value[key].is_null() {
-            self.error(
-                format!("needs `{key}`"),
-                "tasks come from this machine: a path, or a stored dataset",
-            );
+            self.error(format!("needs `{key}`"), hint);
         }
         self.get(key).parse()
     }

@@ -69,6 +69,10 @@ pub struct Experiment {
     pub max_retries: Option<u32>,
     /// How trials are isolated.
     pub sandbox: Option<String>,
+    /// Give agents no network, whatever their tasks say.
+    pub seal: bool,
+    /// As `FOLDER:PATH`: a folder, relative to this file, that trials see read-only at that path.
+    pub mounts: Many<String>,
     /// The image to use for each that a task may ask for. A key may be `*`, and a value `host`.
     pub image_aliases: BTreeMap<String, String>,
     /// Variables of this machine that tasks may ask for.

@@ -72,8 +72,9 @@ impl<'a> Source<'a> {
             _ if line.contains(['“', '”', '‘', '’']) => {
                 "replace the curly quotes with straight ones"
             }
-            _ if line.contains(|it: char| it.is_whitespace() && !it.is_ascii()) => {
-                "replace the non-breaking space on this line with a plain one"
+            // YAML's reader may stumble only on a later line.
+            _ if self.text.contains(|it: char| it.is_whitespace() && !it.is_ascii()) => {
+                "replace the file's non-breaking spaces with plain ones"
             }
             _ if self.text.starts_with("```") => "remove the Markdown fence around the text",
             Format::Toml => {

@@ -57,6 +57,17 @@ fn equal_agents_get_a_winner_at_most_5_percent_of_the_time_at_any_pass_rate() {
 }
 
 #[test]
+fn with_10_30_and_300_tasks_that_holds_however_often_the_agents_disagree() {
+    for tasks in [10, 30, 300] {
+        let results = comparisons(tasks);
+        let rates = (1..=50).map(|percent| f64::from(percent) / 100.0);
+        let highest = rates.map(|it| miss_rate(&results, tasks, it, it)).fold(0.0, f64::max);
+        println!("exact false winners with {tasks} tasks, at most: {highest:.4}");
+        assert!(highest <= ALPHA);
+    }
+}
+
+#[test]
 fn pass_rate_intervals_cover_95_percent_at_any_rate() {
     for tasks in [10, 30, 300] {
         let intervals: Vec<_> =

@@ -114,10 +114,10 @@ fn t_margin(scenario: &Scenario, tasks: usize) -> impl Fn(&[Observation]) -> f64
     move |values| critical * Evidence::new(values).unwrap().variance.sqrt()
 }
 
-/// At `times` the planned gap: the t-test's power, ours, our relative width, and our coverage.
-fn against_t(scenario: &Scenario, tasks: usize, times: f64) -> [f64; 4] {
+/// At `times` the planned gap: the t-test's power, ours, our relative width, and each one's coverage.
+fn against_t(scenario: &Scenario, tasks: usize, times: f64) -> [f64; 5] {
     let (skill, t_margin) = (planned_skill(scenario, tasks, times), t_margin(scenario, tasks));
-    let [t_power, power, t_width, width, coverage] =
+    let [t_power, power, t_width, width, t_coverage, coverage] =
         average(scenario, tasks, skill, 2000, |draw| {
             let ours = paired(&draw.differences, alpha_for_look(1)).unwrap();
             let margin = t_margin(&draw.differences);
@@ -126,18 +126,20 @@ fn against_t(scenario: &Scenario, tasks: usize, times: f64) -> [f64; 4] {
                 f64::from(ours.decision() != Decision::Undecided),
                 2.0 * margin,
                 ours.estimate.high - ours.estimate.low,
+                f64::from((ours.estimate.value - scenario.gap(skill)).abs() <= margin),
                 covers(ours.estimate, scenario.gap(skill)),
             ]
         });
-    [t_power, power, width / t_width, coverage]
+    [t_power, power, width / t_width, t_coverage, coverage]
 }
 
 #[test]
 fn power_and_width_stay_close_to_the_t_tests() {
-    let columns = "at none, half and all of the planned gap: t's power, power, width, coverage";
+    let columns =
+        "at none, half and all of the planned gap: t's power, power, width, t's coverage, coverage";
     table(columns, &SCENARIOS, &[30, 300], |scenario, tasks| {
         let figures = [0.0, 0.5, 1.0].map(|times| against_t(scenario, tasks, times));
-        let close = |&[t_power, power, width, coverage]: &[f64; 4]| {
+        let close = |&[t_power, power, width, _, coverage]: &[f64; 5]| {
             power >= t_power - 0.05 && width <= 1.2 && coverage >= 0.94
         };
         (figures.concat(), figures.iter().all(close))
@@ -146,22 +148,25 @@ fn power_and_width_stay_close_to_the_t_tests() {
 
 #[test]
 fn thin_evidence_costs_power_and_width_but_not_coverage() {
-    let columns = "at none and all of the planned gap: t's power, power, width, coverage";
-    table(columns, &THIN, &[30], |scenario, tasks| {
+    let columns =
+        "at none and all of the planned gap: t's power, power, width, t's coverage, coverage";
+    table(columns, &THIN, &[30, 300], |scenario, tasks| {
         let figures = [0.0, 1.0].map(|times| against_t(scenario, tasks, times));
         (figures.concat(), figures.iter().all(|&[.., coverage]| coverage >= 0.94))
     });
 }
 
 #[test]
-fn with_300_tasks_a_means_interval_is_close_to_the_t_interval() {
-    table("width", &SCENARIOS, &[30, 300], |scenario, tasks| {
+fn a_means_interval_is_close_to_the_t_interval_wherever_that_covers() {
+    table("width, t's coverage", &SCENARIOS, &[30, 300], |scenario, tasks| {
         let t_margin = t_margin(scenario, tasks);
-        let [width, t_width] = average(scenario, tasks, 0.0, 300, |draw| {
+        let [width, t_width, t_coverage] = average(scenario, tasks, 0.0, 1000, |draw| {
             let ours = mean_interval(&draw.scores_a).unwrap();
-            [ours.high - ours.low, 2.0 * t_margin(&draw.scores_a)]
+            let margin = t_margin(&draw.scores_a);
+            let t_covers = (ours.value - scenario.rate).abs() <= margin;
+            [ours.high - ours.low, 2.0 * margin, f64::from(t_covers)]
         });
-        (vec![width / t_width], tasks < 300 || width <= 1.2 * t_width)
+        (vec![width / t_width, t_coverage], width <= 1.2 * t_width || t_coverage < 0.94)
     });
 }
 

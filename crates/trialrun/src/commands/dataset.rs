@@ -126,7 +126,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         }
         Action::Verify { id } => {
             let (store, dataset) = load(&id)?;
-            let (drifts, tasks) = (dataset.verify(&store), dataset.manifest.tasks.len());
+            let (drifts, tasks) = (dataset.verify(&store)?, dataset.manifest.tasks.len());
             let document = json!({ "dataset": id, "tasks": tasks, "drift": drifts });
             project.print(&document, || view::drifts(&dataset, &drifts))?;
             return Ok(if drifts.is_empty() { Exit::Done } else { Exit::Failed });

@@ -4,7 +4,7 @@ use trialrun_core::{Model, Settings};
 use trialrun_engine::load_tasks;
 use trialrun_engine::rerun::{Baseline, Changes, tidy};
 
-use super::run::flags::{BudgetFlags, FilterFlags};
+use super::run::flags::{BudgetFlags, FilterFlags, asked_provider, flagged_mounts};
 use crate::exit::Outcome;
 use crate::flags::{self, JudgeFlags, PaceFlags, SandboxFlags};
 use crate::project::Project;
@@ -67,6 +67,8 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     let given = Settings {
         allow_env: args.sandbox.allow_env.clone(),
         allow_hosts: args.sandbox.allow_host.clone(),
+        mounts: flagged_mounts(&args.sandbox, &configured).to_vec(),
+        sandbox: asked_provider(&args.sandbox, project),
         judge_model: args.judging.judge_model.clone(),
         ..configured
     };

@@ -15,7 +15,7 @@ use trialrun_formats::Loaded;
 use trialrun_formats::experiment::Filter;
 use trialrun_store::Store;
 
-use self::flags::{BudgetFlags, FilterFlags};
+use self::flags::{BudgetFlags, FilterFlags, asked_provider};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::flags::{JudgeFlags, PaceFlags, SandboxFlags};
 use crate::project::Project;
@@ -152,7 +152,8 @@ fn require(has_tasks: bool, has_agents: bool) -> Result<(), Vec<Error>> {
 
 fn request(args: &Args, project: &Project, store: &Store) -> Result<(Request, Grounds), Failure> {
     let given = crate::flags::settings(project, &args.sandbox, &args.judging)?;
-    let given = args.budgets.over(Settings { until_decided: args.until_decided, ..given });
+    let (until_decided, sandbox) = (args.until_decided, asked_provider(&args.sandbox, project));
+    let given = args.budgets.over(Settings { until_decided, sandbox, ..given });
     let mut request = Request {
         name: args.name.clone(),
         tasks: Vec::new(),

@@ -37,7 +37,8 @@ fn equal_agents_seldom_get_a_winner() {
             compare(&ledger.store, Some(&run.id), None, &CompareOptions::default()).unwrap();
         winners += usize::from(compared[0].winner.is_some());
     }
-    // 5%, and two standard errors of so small a simulation.
+    println!("{winners} of 1000");
+    // 5%, and two standard errors of so small a simulation. The `stats` crate has the exact rate.
     assert!((10..=64).contains(&winners), "{winners} of 1000");
 }
 
@@ -219,9 +220,14 @@ fn unlike_pairs_are_refused_with_the_reason() {
         basis: Basis::ModelGraded,
         ..passes(true)
     });
-    let cases: [(fn(&mut Run), _, _); 5] = [
+    let cases: [(fn(&mut Run), _, _); 6] = [
         (|run| run.tasks[0].judge = Digest::of(b"new"), "its judge differs", "--skip-unlike"),
         (|run| run.tasks[0].image = Some(Digest::of(b"new")), "its image differs", "--allow image"),
+        (
+            |run| run.tasks[0].sidecar_images = vec![Some(Digest::of(b"db"))],
+            "its image differs",
+            "--allow image",
+        ),
         (|run| run.settings.max_tokens = Some(9), "--max-tokens is none and 9", "--allow limits"),
         (|run| run.settings.score_range = Some(Range(0.0, 9.0)), "0..1 and 0..9", ""),
         (|run| run.settings.judge_model = "openai/m".parse().ok(), "the basis of its verdicts", ""),

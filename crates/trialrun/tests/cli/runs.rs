@@ -8,6 +8,7 @@ mod experiments;
 mod locks;
 mod processes;
 mod resume;
+mod settings;
 
 use std::fs::{self, File};
 use std::process::{Child, Stdio};

@@ -89,8 +89,8 @@ fn figures(it: &Comparison) -> String {
                    change: Option<f64>,
                    show: fn(f64) -> String| {
         let cell = |side| figure(side).map_or("unknown".into(), show);
-        let change =
-            change.map(|it| format!("{}{}", if it < 0.0 { '-' } else { '+' }, show(it.abs())));
+        let sign = |it: f64| if it < 0.0 && show(-it) != show(0.0) { '-' } else { '+' };
+        let change = change.map(|it| format!("{}{}", sign(it), show(it.abs())));
         let is_metered =
             name == "cost a trial" && a.effort.model_calls.or(b.effort.model_calls).is_some();
         if is_metered || figure(a).or(figure(b)).is_some() {

@@ -41,6 +41,12 @@ pub fn merge(args: &mut Args) -> Result<(), Failure> {
             args.paired.push((name, model.map(|it| it.0.clone())));
         }
     }
+    let mount = |it: &String| {
+        let (source, at) = it.split_at(it.find(':').unwrap_or(it.len()));
+        file.locate(source, false) + at
+    };
+    fill(&mut args.sandbox.mount, file.mounts.0.iter().map(mount).collect());
+    args.sandbox.seal |= file.seal;
     fill(&mut args.model, file.models.0.into_iter().map(|it| it.0).collect());
     or(&mut args.name, file.name);
     or(&mut args.attempts, file.attempts);

@@ -2,10 +2,22 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 
-use trialrun_core::Settings;
+use trialrun_core::{Mount, Settings};
 use trialrun_formats::experiment::Filter;
 
-use crate::flags::dollars;
+use crate::flags::{SandboxFlags, dollars};
+use crate::project::Project;
+
+/// Nothing, if the choice is left to the run or the machine.
+pub fn asked_provider(flags: &SandboxFlags, project: &Project) -> Option<String> {
+    let asked = flags.sandbox.as_ref().or(project.config.sandbox.as_ref());
+    asked.filter(|it| *it != trialrun_sandbox::AUTO).cloned()
+}
+
+/// Those that flags gave, which follow the configured ones.
+pub fn flagged_mounts<'a>(flags: &SandboxFlags, settings: &'a Settings) -> &'a [Mount] {
+    &settings.mounts[settings.mounts.len() - flags.mount.len()..]
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]

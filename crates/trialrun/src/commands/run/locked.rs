@@ -7,6 +7,7 @@ use trialrun_engine::rerun::Lock;
 use trialrun_store::Store;
 
 use super::Args;
+use super::flags::flagged_mounts;
 
 /// The locks as one. A run's lock is whole; those of tasks and of agents go together.
 pub fn read(names: &[String], given: &Settings, store: &Store) -> Result<Option<Lock>> {
@@ -38,7 +39,7 @@ pub fn read(names: &[String], given: &Settings, store: &Store) -> Result<Option<
     Ok(whole)
 }
 
-/// A file may come from anywhere, so it cannot by itself hand out variables, hosts or keys.
+/// A file may come from anywhere, so it cannot by itself hand out variables, hosts, folders or keys.
 fn with_leave(lock: Lock, given: &Settings, name: &str) -> Result<Lock> {
     let locked = &lock.settings;
     let lacking = |flag: &str, locked: &[String], given: &[String]| {
@@ -46,9 +47,11 @@ fn with_leave(lock: Lock, given: &Settings, name: &str) -> Result<Lock> {
         lacking.map(|it| format!("{flag} {it}")).collect::<Vec<_>>()
     };
     let url = locked.base_url.iter().filter(|_| given.base_url.is_none());
+    let mounts = locked.mounts.iter().filter(|it| given.mounts.iter().all(|own| own.at != it.at));
     let flags = [
         lacking("--allow-env", &locked.allow_env, &given.allow_env),
         lacking("--allow-host", &locked.allow_hosts, &given.allow_hosts),
+        mounts.map(|it| format!("--mount {}:{}", it.source, it.at)).collect(),
         url.map(|it| format!("--base-url {it}")).collect(),
     ];
     let flags = flags.concat().join(" ");
@@ -65,7 +68,15 @@ pub fn settings(lock: &Lock, args: &Args, given: Settings) -> Result<Settings> {
     let (is_whole, budgets, judging) = (lock.attempts.is_some(), &args.budgets, &args.judging);
     let (has_tasks, has_agents) = (!lock.tasks.is_empty(), !lock.agents.is_empty());
     let is_new = |given: &[String], locked: &[String]| given.iter().any(|it| !locked.contains(it));
+    let is_locked = |at: &str| lock.settings.mounts.iter().any(|it| it.at == at);
+    let providers = given.sandbox.as_ref().zip(lock.settings.sandbox.as_ref());
     let changes = [
+        ("--seal", is_whole && given.seal && !lock.settings.seal),
+        ("--sandbox", providers.is_some_and(|(given, locked)| given != locked)),
+        (
+            "--mount",
+            is_whole && flagged_mounts(&args.sandbox, &given).iter().any(|it| !is_locked(&it.at)),
+        ),
         ("TASKS", has_tasks && !(args.tasks.is_empty() && args.sets.is_empty())),
         ("a filter", has_tasks && args.filters.filter() != Default::default()),
         ("-a", is_whole && !args.paired.is_empty()),
@@ -86,7 +97,7 @@ pub fn settings(lock: &Lock, args: &Args, given: Settings) -> Result<Settings> {
         return Err(Error::new(format!("{flag} would change what --locked fixes"))
             .hint("leave one of the two out"));
     }
-    let locked = lock.settings.clone();
+    let locked = Settings { mounts: lock.find_mounts(&given.mounts)?, ..lock.settings.clone() };
     // An alias can only say where a locked image is, since the image is held to its digest.
     let mut image_aliases = given.image_aliases.clone();
     image_aliases

@@ -1,9 +1,8 @@
 //! What `--dry-run` prints.
 
-use trialrun_core::Usage;
 use trialrun_engine::rerun::{Detectable, ExpectedCost, Preview};
 
-use crate::view::{self, count};
+use crate::view::{self, count, results};
 
 pub fn text(preview: &Preview) -> String {
     let Preview { tasks, held_out, attempts, trials, reused, agents, .. } = preview;
@@ -55,7 +54,7 @@ fn row(agent: &ExpectedCost) -> [String; 6] {
 }
 
 fn dollars(cost_usd: Option<f64>) -> String {
-    view::cost(&Usage { calls: 1, cost_usd, ..Usage::default() })
+    cost_usd.map_or("unknown".into(), results::dollars)
 }
 
 fn reach(detectable: &Detectable) -> String {

@@ -121,3 +121,29 @@ fn holdout_may_be_spelled_as_people_do() {
     let listed = project.json("list tasks tasks", 0);
     assert_eq!(column(&listed["tasks"], "held_out"), [true, true, true, false]);
 }
+
+#[test]
+fn the_faults_of_a_held_out_task_stay_out_of_a_runs_progress() {
+    let project = project_with_secret("visibility = 'holdout'");
+    let task = portable_task(&project, "secret").set("metadata.visibility = 'holdout'");
+    task.dockerfile(&format!("RUN echo {SECRET}; false"));
+    for line in ["run tasks/secret -a nop -k 9 -n 1 --name r", "resume r --json", "lock tasks"] {
+        let ran = project.run(&format!("{line} {ON_HOST}")).says("--reveal");
+        assert!(ran.code > 1 && !ran.to_string().contains(SECRET), "{line}\n{ran}");
+    }
+    project.run("show r/1 --reveal").says(SECRET);
+}
+
+#[test]
+fn the_hosts_that_a_held_out_task_may_reach_are_not_shown() {
+    let project = Project::new();
+    project.task("secret").set("metadata.visibility = 'holdout'").set(&format!(
+        "environment = {{ network_mode = 'allowlist', allowed_hosts = ['{SECRET}.example'] }}"
+    ));
+    for line in ["show tasks/secret", "list tasks tasks"] {
+        for json in ["", "--json"] {
+            let ran = project.run(&format!("{line} {json}")).expect(0).says("withheld");
+            assert!(!ran.to_string().contains(SECRET), "{ran}");
+        }
+    }
+}

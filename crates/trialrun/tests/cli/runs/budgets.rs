@@ -4,6 +4,7 @@ use rustix::process::Signal;
 use trialrun_scripted::{Answer, Server, Tokens};
 
 use super::{Running, column, eventually, histories, solving, store, with_model, with_tasks};
+use crate::support::Project;
 
 const RUN: &str = "run tasks -a tool-loop -m openai/m --name r";
 
@@ -15,35 +16,40 @@ fn spendthrift() -> Server {
     })
 }
 
-#[test]
-fn a_trials_cap_covers_all_its_tries() {
-    let server = spendthrift();
-    let project = with_model(with_tasks(1), &server);
-    let running = Running::start(&project, &format!("{RUN} --max-tokens 4000000"));
+/// Stops a run once three million tokens are spent and written down.
+fn stopped_after_three_calls(server: &Server, cap: &str, signal: Signal) -> Project {
+    let project = with_model(with_tasks(1), server);
+    let running = Running::start(&project, &format!("{RUN} {cap}"));
     eventually("the third answer is in", || {
         super::processes::has_descendant(&running, "sleep 100")
     });
-    running.stop(Signal::TERM).expect(130);
-    let results = project.json("resume r", 0);
-    assert_eq!(column(&results, "ended"), ["budget"]);
-    assert_eq!(column(&results, "usage")[0]["input_tokens"], 4 * 999_000);
-    assert_eq!(server.ledger().calls, 4);
+    eventually("it is written down", || {
+        let spent = trialrun_engine::rerun::spent_usd(&store(&project), "r");
+        spent.is_ok_and(|it| (it - 3.0).abs() < 1e-9)
+    });
+    running.stop(signal);
+    project
+}
+
+#[test]
+fn a_trials_usage_and_cap_cover_all_its_tries() {
+    for signal in [Signal::TERM, Signal::KILL] {
+        let server = spendthrift();
+        let project = stopped_after_three_calls(&server, "--max-tokens 4000000", signal);
+        project.run("resume r --max-tokens 5").expect(2);
+        let results = project.json("resume r", 0);
+        assert_eq!(column(&results, "ended"), ["budget"]);
+        assert_eq!(column(&results, "usage")[0]["input_tokens"], 4 * 999_000);
+        assert_eq!(server.ledger().calls, 4);
+    }
 }
 
 #[test]
 fn the_runs_budget_covers_what_a_kill_cut_short() {
     let server = spendthrift();
-    let project = with_model(with_tasks(1), &server);
-    let running = Running::start(&project, &format!("{RUN} --budget 4"));
-    eventually("the third answer is in", || {
-        super::processes::has_descendant(&running, "sleep 100")
-    });
-    eventually("it is written down", || {
-        let spent = trialrun_engine::rerun::spent_usd(&store(&project), "r").unwrap();
-        (spent - 3.0).abs() < 1e-9
-    });
-    running.stop(Signal::KILL);
-    project.run("resume r").expect(3).says("$3.0000 of the budget of $4.0000 is already spent");
+    let project = stopped_after_three_calls(&server, "--budget 4", Signal::KILL);
+    let results = project.json("resume r", 3);
+    assert_eq!(results["summary"][0]["usage"]["cost_usd"], 4.0);
     assert_eq!(server.ledger().calls, 4);
 }
 

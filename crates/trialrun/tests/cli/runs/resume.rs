@@ -104,7 +104,7 @@ fn another_model_or_limit_is_refused_and_another_pace_is_not() {
         --max-tokens: none -> 9
         --max-calls: 5 -> 6
         model: openai/m -> openai/other
-      hint: leave those settings out, or start a new run
+      hint: keep the settings that it was locked with, or start a new run
     ");
     project.run("resume r -k 2 -m openai/m --max-calls 5 -n 7").expect(0);
     assert_eq!(server.ledger().calls, 4);
