@@ -61,7 +61,8 @@ impl<'a> Venue<'a> {
         let mut folders = trialrun_agents::folders(agent, task);
         folders.extend(self.plan.installed.folder(agent).into_iter().chain(self.lent()));
         let (image, owner) = (self.ready.image.clone()?, task.agent_user.clone());
-        let spec = Spec { folders, restore, undo, owner, ..Spec::on(image) };
+        let spec =
+            Spec { folders, restore, undo, owner, services: task.services, ..Spec::on(image) };
         self.stage(&task.environment, spec, restore.is_none().then_some(&self.ready.sidecar_images))
     }
 
@@ -79,8 +80,13 @@ impl<'a> Venue<'a> {
         self.plan.run.settings.mounts.iter().map(lent)
     }
 
+    fn agent_phase(&self) -> Option<&Network> {
+        let sealed = self.plan.run.settings.seal.then_some(&Network::None);
+        sealed.or(self.ready.task.agent_network.as_ref())
+    }
+
     fn agent_network(&self) -> &Network {
-        if self.plan.run.settings.seal { &Network::None } else { self.ready.task.agent_network() }
+        self.agent_phase().unwrap_or(&self.ready.task.environment.network)
     }
 
     /// What `agent` is given in `scene`. The gateway is opened to the sandbox only if a program in
@@ -98,7 +104,7 @@ impl<'a> Venue<'a> {
             Some(session) => session.serve(scene.sandbox.listen()?)?.into_iter().collect(),
             None => Env::new(),
         };
-        self.exits.open(scene, self.agent_network())?;
+        self.exits.open(scene, self.agent_phase())?;
         let mut env = scene.env.clone();
         env.extend(plan.variables.fill(&task.environment.env, Asker::Task, &routed)?);
         let declared = trialrun_agents::declared_env(agent, task)
@@ -227,7 +233,7 @@ impl Court for Venue<'_> {
         let is_wider = judges != agents && *judges != Network::None && *agents != Network::Public;
         let mut env = match is_wider && self.has_survivors && scene.around.number == 0 {
             true => self.exits.open_for_judge(scene, judges)?,
-            false => self.exits.open(scene, judges)?,
+            false => self.exits.open(scene, self.ready.task.judge.network.as_ref())?,
         };
         if let Some(model) =
             self.plan.run.settings.judge_model.as_ref().filter(|_| variables.asks_for_key(declared))

@@ -53,15 +53,10 @@ impl Engine {
             .as_ref()
             .map(|it| format!("{} ran a trial, isolating {}", it.provider, it.enforced.join(", ")));
         let mut findings = vec![Finding::new("sandbox", Health::Failed, ran.map_err(Clone::clone))];
-        for lacking in isolation.iter().flat_map(|it| &it.not_enforced) {
-            let error = match &**lacking {
-                "users" => Error::new("a sandbox has no user but root, so `chown`, `su` and many packages fail")
-                    .hint("install uidmap, and run: sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER"),
-                limit => Error::new(format!("a task's limit on {limit} is not enforced; each trial records that"))
-                    .hint("it takes a cgroup v1 controller that you may write to"),
-            };
-            findings.push(Finding::new("sandbox", Health::Limited, Err(error)));
-        }
+        let fallback = self.chosen(&Settings::default()).ok().and_then(|it| it.warning.clone());
+        let shortfalls =
+            fallback.map(with_fix).into_iter().chain(isolation.iter().flat_map(shortfalls));
+        findings.extend(shortfalls.map(|it| Finding::new("sandbox", Health::Limited, Err(it))));
         let runs = runs
             .unwrap_or(Ok(0))
             .and_then(|count| Ok(format!("{}; runs so far: {count}", writable(store)?)));
@@ -117,6 +112,24 @@ impl Engine {
         })?;
         outcome
     }
+}
+
+fn shortfalls(isolation: &Isolation) -> Vec<Error> {
+    let Isolation { provider, not_enforced, watched, .. } = isolation;
+    if not_enforced.iter().any(|it| it == "grading") {
+        let error = Error::new(format!("{provider} does not isolate {}", not_enforced.join(", ")));
+        return vec![error.hint("for scores that an agent cannot forge, run on Linux")];
+    }
+    let describe = |(name, how): (&String, &str)| {
+        match &**name {
+        "users" => Error::new("a sandbox has no user but root, so `chown`, `su` and many packages fail")
+            .hint("install uidmap, and run: sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 $USER"),
+        _ => Error::new(format!("a task's limit on {name} is {how}; each trial records that"))
+            .hint("start trialrun with `systemd-run --user --scope -p Delegate=yes`"),
+    }
+    };
+    let watched = watched.iter().map(|it| (it, "only watched, not held by the kernel"));
+    not_enforced.iter().map(|it| (it, "not enforced")).chain(watched).map(describe).collect()
 }
 
 fn with_fix(error: Error) -> Error {

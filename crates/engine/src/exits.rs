@@ -17,6 +17,7 @@ pub struct Exits<'a> {
 }
 
 struct Door {
+    baseline: Network,
     /// The services that are reached without a proxy.
     neighbours: Vec<String>,
     /// Made when a phase first needs it.
@@ -30,18 +31,19 @@ impl<'a> Exits<'a> {
     }
 
     /// Gives a new scene its number.
-    pub fn enrol(&self, hosts: &[(String, Ipv4Addr)]) -> usize {
+    pub fn enrol(&self, baseline: Network, hosts: &[(String, Ipv4Addr)]) -> usize {
         let neighbours = hosts.iter().flat_map(|it| [it.0.clone(), it.1.to_string()]).collect();
         let mut doors = self.doors.borrow_mut();
-        doors.push(Door { neighbours, common: None, judges: None });
+        doors.push(Door { baseline, neighbours, common: None, judges: None });
         doors.len() - 1
     }
 
-    /// Puts the scene on this network, and those of its sidecars that have one. Gives the variables
-    /// that this added to the scene's.
-    pub fn open(&self, scene: &mut Scene, network: &Network) -> Result<Env> {
+    /// Puts the scene, and those of its sidecars that have a network, on that of a phase or else on
+    /// their own. Gives the variables that this added to the scene's.
+    pub fn open(&self, scene: &mut Scene, phase: Option<&Network>) -> Result<Env> {
         let (mut doors, mut env) = (self.doors.borrow_mut(), Env::new());
         let door = &mut doors[scene.around.number];
+        let network = phase.unwrap_or(&door.baseline);
         if door.common.is_none() && *network != Network::None {
             let mut egress = self.egress(scene, network)?;
             if let Some((connections, lookups)) = scene.sandbox.divert()? {
@@ -52,7 +54,8 @@ impl<'a> Exits<'a> {
             door.common = Some(egress);
         }
         for scene in [&*scene].into_iter().chain(&scene.around.sidecars) {
-            doors[scene.around.number].common.iter().for_each(|it| it.set_network(network));
+            let Door { baseline, common, .. } = &doors[scene.around.number];
+            common.iter().for_each(|it| it.set_network(phase.unwrap_or(baseline)));
         }
         Ok(env)
     }

@@ -61,8 +61,8 @@ impl<'a> Plan<'a> {
             return Err(first);
         }
         let secrets = handed_over(agents, &tasks, &variables, emitter);
-        run.settings.mounts.iter().try_for_each(mount::check_unchanged)?;
         let Chosen { name, provider, warning } = engine.chosen(&run.settings)?;
+        run.settings.mounts.iter().try_for_each(mount::check_unchanged)?;
         warning.iter().for_each(|it| emitter.emit(Event::Warning(it.clone())));
         if let Some(first) = unsupported(&**provider, &tasks).next() {
             return Err(first);
@@ -116,6 +116,7 @@ impl Ready {
         gateway: &Gateway,
         emitter: &Emitter,
     ) -> Result<Vec<Self>> {
+        emitter.withhold(&tasks);
         let pins: Vec<_> =
             tasks.iter().enumerate().map(|(index, task)| pins(task, locks.get(index))).collect();
         let (provider, mut kept) = (engine.provider(settings)?, HashMap::new());

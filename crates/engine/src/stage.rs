@@ -70,9 +70,12 @@ impl Venue<'_> {
         let user = environment.service.user.clone().or(spec.image.user.clone());
         spec.owner = spec.owner.or(user.clone());
         let sandbox = plan.provider.start(&spec, &*plan.blobs)?;
-        let around = Around { number: self.exits.enrol(&spec.hosts), ..Around::default() };
+        let around = Around {
+            number: self.exits.enrol(environment.network.clone(), &spec.hosts),
+            ..Around::default()
+        };
         let mut scene = Scene { sandbox, env: spec.image.env, workdir: spec.workdir, user, around };
-        self.exits.open(&mut scene, &environment.network)?;
+        self.exits.open(&mut scene, None)?;
         scene.env.extend(plan.variables.fill(&environment.env, Asker::Task, &Env::new())?);
         Ok(scene)
     }

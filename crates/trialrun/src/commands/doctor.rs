@@ -9,7 +9,7 @@ use crate::view::{table, word};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Which provider to try [default: native]
+    /// Which provider to try [default: the strongest that works here]
     #[arg(short = 'e', long, value_name = "PROVIDER")]
     sandbox: Option<String>,
 }

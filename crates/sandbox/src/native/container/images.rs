@@ -9,7 +9,7 @@ use serde::Deserialize;
 use trialrun_core::{Context, Digest, Error, Foreign, Output, Result};
 
 use super::Containers;
-use crate::oci::Defaults;
+use crate::oci::defaults::{Defaults, Healthcheck};
 use crate::{Image, Site};
 
 /// The root of a container whose sandbox needs none of the engine's images.
@@ -21,7 +21,7 @@ struct Inspected {
     id: String,
     config: Option<Defaults>,
     /// Podman has it here, not in the config.
-    healthcheck: Option<serde_json::Value>,
+    healthcheck: Option<Healthcheck>,
 }
 
 impl Containers {
@@ -40,11 +40,9 @@ impl Containers {
     pub fn find(&self, name: &str) -> Option<Image> {
         let found = self.ask(&["image", "inspect", "--", name]).ok()?;
         let [found]: [Inspected; 1] = serde_json::from_slice(&found).ok()?;
-        let _ = (found.config, found.healthcheck); // TEMP
-        Some(Image {
-            engine_image: Some(found.id),
-            ..super::super::images::bare(Vec::new(), false)
-        })
+        let mut defaults = found.config.unwrap_or_default();
+        defaults.healthcheck = defaults.healthcheck.or(found.healthcheck);
+        Some(Image { engine_image: Some(found.id), ..defaults.image(Vec::new()) })
     }
 
     /// The engine's image of that name, pulled if it is not here and that is allowed.
@@ -89,6 +87,8 @@ impl Containers {
         }
         let mut command = self.command();
         command.args(["build", "--force-rm", "--iidfile"]).arg(&id).arg("--file").arg(dockerfile);
+        // In its own format, Podman drops ONBUILD, SHELL and HEALTHCHECK.
+        command.env("BUILDAH_FORMAT", "docker");
         command.args(foreign.target.iter().map(|it| format!("--target={it}")));
         command.args(foreign.arguments.iter().map(|(name, it)| format!("--build-arg={name}={it}")));
         self.carry_out(command.arg(files), site).map_err(|error| error.during(&action))?;

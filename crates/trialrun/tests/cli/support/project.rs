@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{DEBIAN, TaskFolder, User, needs, testbed};
+use super::{DEBIAN, Engine, TaskFolder, User, needs, testbed};
 
 /// All that is taken from the environment that the tests run in.
 const INHERITED: [&str; 8] = [
@@ -23,6 +23,7 @@ const INHERITED: [&str; 8] = [
 
 /// An empty folder to run the binary in, with a home of its own and no keys.
 pub struct Project {
+    pub engine: Option<Engine>,
     folder: TempDir,
     binary: PathBuf,
     user: User,
@@ -33,7 +34,7 @@ impl Project {
     pub fn new() -> Self {
         let (folder, binary) =
             (tempfile::tempdir().unwrap(), env!("CARGO_BIN_EXE_trialrun").into());
-        Self { folder, binary, user: User::current(), env: Vec::new() }
+        Self { engine: None, folder, binary, user: User::current(), env: Vec::new() }
     }
 
     pub fn of(user: User) -> Self {
@@ -46,10 +47,31 @@ impl Project {
         Self { binary, user, ..project }
     }
 
+    /// Runs trials in an engine of its own: `docker` or `podman`.
+    pub fn on(program: &'static str) -> Option<Self> {
+        let engine = Engine::start(program)?;
+        let env = engine.env.clone();
+        Some(Self { engine: Some(engine), env, ..Self::new() }.env("TRIALRUN_SANDBOX", program))
+    }
+
+    /// All that a sandbox sends outside goes to a server of the test's own.
+    pub fn with_outside(self) -> Self {
+        let url = super::server::outside();
+        self.env("http_proxy", &url).env("https_proxy", url)
+    }
+
     /// Makes sure that [`DEBIAN`] is in the cache. Nothing, if the test must be skipped.
     pub fn with_debian(self) -> Option<Self> {
         let rootfs = testbed().join("rootfs.tar");
         let rootfs = needs("a Debian root filesystem", rootfs.exists().then_some(rootfs))?;
+        if let Some(engine) = &self.engine {
+            engine.run(&[
+                "import",
+                rootfs.to_str().unwrap(),
+                &format!("docker.io/library/{DEBIAN}"),
+            ]);
+            return Some(self);
+        }
         let lock = File::create(self.cache().with_extension("lock")).unwrap();
         lock.lock().unwrap();
         if !self.run("image list").stdout.contains(DEBIAN) {

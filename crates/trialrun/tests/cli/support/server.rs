@@ -37,3 +37,21 @@ pub fn fetch(port: u16, path: &str) -> Option<String> {
     reader.read_line(&mut answer).ok().filter(|_| answer.contains(" 200 "))?;
     reader.read_to_string(&mut answer).ok().map(|_| answer)
 }
+
+/// Stands for the whole outside world, as this machine's proxy: every page is there. Gives its URL.
+pub fn outside() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let serve = |stream: TcpStream| {
+        let mut lines = BufReader::new(&stream).lines().map_while(Result::ok);
+        while let Some(request) = lines.next() {
+            lines.find(String::is_empty);
+            let length = if request.starts_with("CONNECT") { "" } else { "content-length: 0\r\n" };
+            let _ = write!(&stream, "HTTP/1.1 200 OK\r\n{length}\r\n");
+        }
+    };
+    std::thread::spawn(move || {
+        listener.incoming().flatten().for_each(|it| drop(std::thread::spawn(move || serve(it))))
+    });
+    url
+}
