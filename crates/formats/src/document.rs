@@ -8,7 +8,7 @@ use toml::de::{DeTable, DeValue};
 use trialrun_core::{Env, Error, Result};
 
 use crate::report::Report;
-use crate::text::{Lines, nearest};
+use crate::text::{Lines, nearest, pasting_hint};
 
 pub struct Document<'a> {
     path: PathBuf,
@@ -38,12 +38,8 @@ impl<'a> Document<'a> {
 }
 
 fn syntax_hint(line: &str) -> &'static str {
-    if line.contains(['“', '”', '‘', '’']) {
-        "replace the curly quotes with straight ones"
-    } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
-        "replace the non-breaking space on this line with a plain one"
-    } else if line.starts_with("```") {
-        "remove the Markdown fence around the text"
+    if let Some(hint) = pasting_hint(line) {
+        hint
     } else if line.contains('\\') {
         "put text that holds backslashes in 'single quotes'"
     } else {

@@ -36,6 +36,17 @@ pub fn unreadable(path: &Path, error: io::Error) -> Error {
         .hint("check the path and its permissions")
 }
 
+/// For a line that does not parse because it was copied from a page or a chat.
+pub fn pasting_hint(line: &str) -> Option<&'static str> {
+    if line.contains(['“', '”', '‘', '’']) {
+        Some("replace the curly quotes with straight ones")
+    } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+        Some("replace the non-breaking space on this line with a plain one")
+    } else {
+        line.starts_with("```").then_some("remove the Markdown fence around the text")
+    }
+}
+
 /// Turns byte offsets into line numbers.
 pub struct Lines(Vec<usize>);
 

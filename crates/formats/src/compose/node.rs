@@ -9,10 +9,14 @@ use trialrun_core::{Error, Result};
 
 use super::variables::Variables;
 use crate::report::Report;
+use crate::text::pasting_hint;
 
 /// These count what aliases stand for too.
 const MAX_NODES: usize = 10_000;
 const MAX_SCALAR_BYTES: usize = 2 << 20;
+
+const SYNTAX_HINT: &str = "write one document of `key: value` lines, indented with spaces, each \
+    key once; with its aliases expanded it may hold 10,000 values and 2 MiB";
 
 pub struct File<'a> {
     path: PathBuf,
@@ -49,10 +53,15 @@ impl<'a> File<'a> {
             let line = error.location().map(|it| it.line().max(1) as usize);
             let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
             let cause = cause.split_once(" at line ").map_or(&*cause, |it| it.0);
-            Error::new(format!("cannot read this as YAML: {cause}")).at(path.display(), line).hint(
-                "write one document of `key: value` lines, indented with spaces, each key once, \
-                 of at most 10,000 values",
-            )
+            // The parser may notice only on the next line.
+            let near = text.lines().zip(1..).take(line.unwrap_or(0));
+            let mut near = near.filter(|(_, number)| Some(number + 1) >= line);
+            let (line, hint) = (near
+                .find_map(|(it, number)| Some((Some(number), pasting_hint(it)?))))
+            .unwrap_or((line, SYNTAX_HINT));
+            Error::new(format!("cannot read this as YAML: {cause}"))
+                .at(path.display(), line)
+                .hint(hint)
         })?;
         Ok(Self { path, root, variables, report })
     }

@@ -270,6 +270,8 @@ fn what_cannot_be_honoured_is_named_with_its_line() {
     }
     for (yaml, words) in [
         ("include: [other.yaml]", "not supported"),
+        ("```yaml\nservices:\n```", "Markdown fence"),
+        ("version:\u{a0}'3'\nservices:", "non-breaking space"),
         ("just some words", "the file must be a mapping"),
         ("services: { db: {} }", "no image"),
         ("services: { main: { read_only: true } }", "cannot be enforced"),
