@@ -84,14 +84,14 @@ class Bench:
         self.args = args
         self.launcher = launcher
         self.model = model
-        self.counts = [str(args.calls), str(args.connections)]
         (launcher.home / "task").mkdir()
         (launcher.home / "task/task.toml").write_text(TASK)
         (launcher.home / "task/instruction.md").write_text("Say that you are done.\n")
 
-    def load(self, url: str) -> Load:
+    def load(self, url: str, calls: int) -> Load:
         variables = [f"OPENAI_BASE_URL={url}/v1", f"OPENAI_API_KEY={KEY}"]
-        command: Command = ["env", *variables, "python3", LOAD, *self.counts]
+        counts = [str(calls), str(self.args.connections)]
+        command: Command = ["env", *variables, "python3", LOAD, *counts]
         return Load(**json.loads(self.launcher.run(command).stdout))
 
     def trialrun(self, *words: str) -> Any:
@@ -109,7 +109,7 @@ class Bench:
         agent = self.launcher.home / "load"
         agent.mkdir()
         shutil.copy(LOAD, agent)
-        command = f"python3 /agent/{LOAD.name} {' '.join(self.counts)}"
+        command = f"python3 /agent/{LOAD.name} {self.args.calls} {self.args.connections}"
         (agent / "agent.toml").write_text(f"command = '{command}'\n")
         [shown] = self.trials("./load", "openai/m", 1)
         load, trial = Load(**json.loads(shown["agent_output"])), shown["history"][-1]
@@ -132,7 +132,7 @@ class Bench:
             *(self.args.litellm, "--config", config, "--host", "127.0.0.1", "--port", str(port)),
         ]
         with serving(self.launcher, command, port) as url:
-            return self.load(url)
+            return self.load(url, self.args.litellm_calls)
 
     def start(self, agent: str) -> Start:
         warm = self.trials(agent, "anthropic/m", self.args.trials + 1)[1:]
@@ -168,6 +168,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--scripted", type=Path, default=release.with_name("trialrun-scripted"), help="the model")
     add("--litellm", type=Path, default=cache / "trialrun-testbed/litellm/bin/litellm")
     add("--calls", type=positive, default=2000, help="behind each figure (default: %(default)s)")
+    add("--litellm-calls", type=positive, default=400, help="as it is slow (default: %(default)s)")
     add("--connections", type=positive, default=16, help="for throughput (default: %(default)s)")
     add("--agent", default="claude-code", help="the warm agent (default: %(default)s)")
     add("--trials", type=positive, default=31, help="behind each start (default: %(default)s)")
@@ -193,7 +194,7 @@ def main() -> None:
         with serving(launcher, [args.scripted]) as model:
             bench = Bench(args, launcher, model)
             loads = {
-                "direct": bench.load(model),
+                "direct": bench.load(model, args.calls),
                 "trialrun": bench.gateway(),
                 "LiteLLM": bench.litellm(),
             }

@@ -15,16 +15,16 @@ pub enum ModelUse {
     Always,
 }
 
-pub fn model_use(program: &Program) -> ModelUse {
-    match program {
+pub fn model_use(agent: &Agent) -> ModelUse {
+    match agent.program {
         Program::Oracle | Program::Nop => ModelUse::Never,
-        Program::Command { .. } => ModelUse::IfGiven,
-        Program::Direct | Program::ToolLoop { .. } => ModelUse::Always,
+        Program::Command { .. } if agent.setup.apis.is_empty() => ModelUse::IfGiven,
+        Program::Command { .. } | Program::Direct | Program::ToolLoop { .. } => ModelUse::Always,
     }
 }
 
 pub fn needs_model(agent: &Agent) -> bool {
-    model_use(&agent.program) == ModelUse::Always || !agent.setup.apis.is_empty()
+    model_use(agent) == ModelUse::Always
 }
 
 /// Whether it reaches its model from within the sandbox.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use trialrun_agents::{ModelUse, model_use, needs_model};
+use trialrun_agents::{ModelUse, model_use};
 use trialrun_catalog as catalog;
 use trialrun_core::{Agent, Blobs, Env, Error, Model, Program, Result, Warning};
 use trialrun_formats as formats;
@@ -40,8 +40,8 @@ pub fn load_agents(
     let (mut agents, mut warnings) = (Vec::<Agent>::new(), Vec::new());
     for name in names {
         let agent = load_agent(name, blobs, &mut warnings)?;
-        let paired = match (model_use(&agent.program), models) {
-            (_, []) if needs_model(&agent) => {
+        let paired = match (model_use(&agent), models) {
+            (ModelUse::Always, []) => {
                 return Err(Error::new(format!("agent `{}` needs a model", agent.name))
                     .hint("give -m PROVIDER/MODEL"));
             }

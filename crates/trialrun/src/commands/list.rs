@@ -56,7 +56,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
                 table(
                     ["agent", "model"],
                     agents.iter().map(|it| {
-                        let model = match model_use(&it.program) {
+                        let model = match model_use(it) {
                             ModelUse::Never => "none",
                             ModelUse::IfGiven => "optional",
                             ModelUse::Always => "needed",

@@ -1,5 +1,5 @@
-//! MCP servers over HTTP. An outside one is a server of the test's own in the place of this
-//! machine's proxy, so that nothing leaves the machine.
+//! MCP servers over HTTP. An outside one has an address that is reserved for examples, and is a
+//! server of the test's own in the place of the host's proxy, so that nothing leaves the machine.
 
 use std::net::TcpStream;
 use std::path::Path;
@@ -37,6 +37,7 @@ fn behind(project: Project, python: &Path, script: &str, arguments: &[&str]) -> 
         Stopped(command.current_dir(project.path("")).stderr(Stdio::null()).spawn().unwrap());
     wait_until("the MCP server's start", || TcpStream::connect(("127.0.0.1", port)).is_ok());
     project.task("plain").set("environment.network_mode = 'public'");
+    let project = project.env("no_proxy", "localhost");
     let names = ["http_proxy", "https_proxy"].into_iter();
     (names.fold(project, |it, name| it.env(name, format!("http://127.0.0.1:{port}"))), server)
 }
@@ -57,8 +58,8 @@ pub fn is_served(agent: &str, model_name: &str, more: &str) {
     let (project, _server) =
         behind(rig::project(&model).env("WORD", WORD), "python3".as_ref(), SCRIPT, &[]);
     let servers = [
-        entry("old", "sse", "http://mcp.example/sse"),
-        entry("new", "http", "http://mcp.example/mcp"),
+        entry("old", "sse", "http://203.0.113.7/sse"),
+        entry("new", "http", "http://203.0.113.7/mcp"),
     ];
     let toml = format!("from = '{agent}'\nmcp_servers = [{}]\n{more}", servers.join(", "));
     project
@@ -68,12 +69,33 @@ pub fn is_served(agent: &str, model_name: &str, more: &str) {
     let (trial, results) = (rig::trial(&project, "r", 1), tool_results(&model));
     let revealed = results.iter().filter(|it| it.contains(&format!("it is ripe {WORD}"))).count();
     assert_eq!((revealed, trial.survivors), (2, 0), "{results:?} {}", rig::log(&project, &trial));
-    assert!(trial.hosts.iter().any(|it| it.host == "mcp.example"));
+    assert!(trial.hosts.iter().any(|it| it.host == "203.0.113.7"));
 }
 
 #[test]
 fn tool_loop_calls_a_tool_over_each_transport() {
     is_served("tool-loop", "openai/m", "");
+}
+
+#[test]
+fn a_tasks_sidecar_is_waited_for_and_reached_with_no_network() {
+    let model = revealer();
+    let project = rig::project(&model);
+    let compose = "services:
+        mcp-server:
+            image: host
+            command: [sh, -c, 'sleep 1; exec python3 /server.py 0.0.0.0 8000']
+            volumes: ['./server.py:/server.py:ro']";
+    let servers = [("old", "sse", "sse"), ("new", "streamable-http", "mcp")]
+        .map(|(name, kind, path)| entry(name, kind, &format!("http://mcp-server:8000/{path}")));
+    (project.task("plain").file("environment/server.py", SCRIPT))
+        .file("environment/docker-compose.yaml", compose)
+        .set(&format!(
+            "environment = {{ env.WORD = 'fig', mcp_servers = [{}] }}",
+            servers.join(", ")
+        ));
+    assert_eq!(project.json("run tasks -a tool-loop -m openai/m", 0)["summary"][0]["mean"], 1.0);
+    assert_eq!(tool_results(&model)[1..], ["it is ripe fig"; 2]);
 }
 
 #[test]
@@ -83,7 +105,7 @@ fn a_server_of_the_official_package_is_understood() {
         let (model, script) = (revealer(), include_str!("mcp_official.py"));
         let (project, _server) = behind(rig::project(&model), &python, script, &[transport]);
         let toml = format!(
-            "{{ name = 'far', transport = '{transport}', url = 'http://mcp.example/{path}' }}"
+            "{{ name = 'far', transport = '{transport}', url = 'http://203.0.113.7/{path}' }}"
         );
         project.task("plain").set(&format!(
             "environment.network_mode = 'public'\nenvironment.mcp_servers = [{toml}]"
@@ -97,7 +119,7 @@ fn a_server_of_the_official_package_is_understood() {
 fn a_headers_secret_goes_over_tls_and_stays_out_of_the_sandbox() {
     let project = Project::new().env("WORD", WORD);
     let words = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=mcp \
-        -addext subjectAltName=DNS:mcp.example -addext basicConstraints=CA:FALSE";
+        -addext subjectAltName=IP:203.0.113.7 -addext basicConstraints=CA:FALSE";
     let made =
         Command::new("openssl").args(words.split(' ')).current_dir(project.path("")).output();
     let Some(_) = needs("openssl", made.ok()) else { return };
@@ -112,7 +134,7 @@ fn a_headers_secret_goes_over_tls_and_stays_out_of_the_sandbox() {
             read -r answer <&"${COPROC[0]}"
         done
         echo "last: $(rev <<<"$answer")""#;
-    let server = entry("far", "streamable-http", "https://mcp.example/mcp");
+    let server = entry("far", "streamable-http", "https://203.0.113.7/mcp");
     let toml = format!(
         "command = 'bash /agent/main.sh'\nsupports = 'mcp_servers'\nmcp_servers = [{server}]"
     );
@@ -134,14 +156,14 @@ fn a_server_that_cannot_be_used_costs_nothing() {
         project.write("mine/agent.toml", format!("from = 'tool-loop'\nmcp_servers = [{server}]"));
         project.run("run tasks -a mine -m openai/m").expect(code).says(words);
     };
-    fails("{ name = 'a', url = 'http://mcp.example/sse' }", 3, "status 401: say the word");
-    fails(&entry("a", "sse", "http://mcp.example/mcp"), 3, "status 405");
-    fails(&entry("a", "sse", "http://mcp.example/astray"), 3, "it points to another server");
-    fails(&entry("a", "sse", "ftp://mcp.example"), 2, "an http or https URL");
+    fails("{ name = 'a', url = 'http://203.0.113.7/sse' }", 3, "status 401: say the word");
+    fails(&entry("a", "sse", "http://203.0.113.7/mcp"), 3, "status 405");
+    fails(&entry("a", "sse", "http://203.0.113.7/astray"), 3, "it points to another server");
+    fails(&entry("a", "sse", "ftp://203.0.113.7"), 2, "an http or https URL");
     fails("{ name = 'a', url = 'http://a', env.A = 'b' }", 2, "`env` is only for a server with");
-    let server = entry("a", "sse", "http://mcp.example/sse");
+    let server = entry("a", "sse", "http://203.0.113.7/sse");
     project.task("plain");
-    fails(&server, 2, "is at http://mcp.example/sse, and the task has no network");
+    fails(&server, 2, "is at http://203.0.113.7/sse, and the task has no network");
     project.task("plain").set(&format!("environment.mcp_servers = [{server}]"));
     fails("", 2, "needs `WORD`, which the task does not set");
     assert_eq!(model.connections(), 0);

@@ -34,7 +34,9 @@ class Handler(BaseHTTPRequestHandler):
                 "serverInfo": {"name": "far", "version": "1"},
             },
             "tools/list": {"tools": [tool]},
-            "tools/call": {"content": [{"type": "text", "text": f"it is {self.headers['x-word']}"}]},
+            "tools/call": {
+                "content": [{"type": "text", "text": f"it is {self.headers['x-word']}"}]
+            },
         }
         result = results.get(request["method"], {})
         return json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}, indent=1)

@@ -9,12 +9,12 @@ from mcp.server.mcpserver import MCPServer  # type: ignore[import-not-found]
 server = MCPServer("far")
 server.add_tool(lambda: "it is official", name="reveal")
 make = server.sse_app if sys.argv[3] == "sse" else server.streamable_http_app
-app = make(host="mcp.example")
+app = make(host="203.0.113.7")
 
 
 async def as_proxy(scope: Any, receive: Any, send: Any) -> None:
     if "path" in scope:
-        scope["path"] = scope["path"].removeprefix("http://mcp.example")
+        scope["path"] = scope["path"].removeprefix("http://203.0.113.7")
     await app(scope, receive, send)
 
 
