@@ -22,7 +22,10 @@ pub fn admit(engine: &Engine, run: &Run, tasks: &[Task]) -> Result<()> {
         keep::check_imported_agents(store, origin, &run.agents, &run.settings.allow_env)?;
     }
     let held_out = check_admission(store, &run.agents, tasks)?;
-    let named = |agent: &Agent| Named { name: agent.name.clone(), digest: agent.digest() };
+    // A mounted folder may hold part of an agent, so with other files there it counts as another.
+    let mounted = Vec::from_iter(run.settings.mounts.iter().map(|it| it.fingerprint));
+    let digest = |own| if mounted.is_empty() { own } else { Digest::of_value(&(own, &mounted)) };
+    let named = |agent: &Agent| Named { name: agent.name.clone(), digest: digest(agent.digest()) };
     let agents = run.agents.iter().map(named).collect();
     Use { agents, attempts: run.attempts(), ..Use::new(Access::Run, &run.id, held_out) }.log(store)
 }

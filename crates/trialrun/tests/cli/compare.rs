@@ -264,6 +264,10 @@ fn tasks_pair_by_content_and_lookalikes_stay_apart() {
     project.task("right").set("agent.timeout_sec = 7");
     project.run("run tasks -a oracle --name edited").expect(0);
     project.run("compare old edited").expect(2).says("`right`").says("changed, in its limits");
+
+    project.task("right").set("artifacts = ['/app/out.txt']\nagent.network_mode = 'public'");
+    project.run("run tasks -a oracle --name wider").expect(0);
+    project.run("compare old wider").expect(2).says("in its network and collected files");
 }
 
 #[test]

@@ -147,3 +147,14 @@ fn the_hosts_that_a_held_out_task_may_reach_are_not_shown() {
         }
     }
 }
+
+#[test]
+fn an_agent_with_other_mounted_files_is_counted_as_another() {
+    let project = project_with_secret("visibility = 'holdout'");
+    project.run("freeze ./echo").expect(0);
+    for prompt in ["short", "much longer"] {
+        project.write("prompts/main.md", prompt);
+        project.run(&format!("run tasks -a ./echo --mount prompts:/prompts {ON_HOST}")).expect(0);
+    }
+    assert_eq!(project.json("list holdout", 0)["tasks"][0]["agents"].as_array().unwrap().len(), 2);
+}

@@ -177,3 +177,19 @@ fn runs_and_readers_share_a_store() {
         );
     }
 }
+
+#[test]
+fn a_sidecar_is_no_drift_until_it_changes() {
+    let project = with_tasks(1);
+    let compose = |services: &str| {
+        project.write("tasks/t0/environment/docker-compose.yaml", format!("services:\n{services}"))
+    };
+    let sidecar = |name: &str, seconds: u32| {
+        format!("  {name}: {{image: host, command: [sleep, '{seconds}']}}\n")
+    };
+    compose(&sidecar("db", 100)).run("run tasks -a oracle --name r").expect(0);
+    project.run("resume r -k 2").expect(0);
+    project.run("run --locked r").expect(0);
+    let refused = compose(&(sidecar("cache", 100) + &sidecar("db", 99))).run("resume r -k 3");
+    refused.expect(2).says("sidecar `cache` is new").says("sidecars.db.service.command.2");
+}
