@@ -10,6 +10,7 @@ mod error;
 mod event;
 mod history;
 mod judge;
+mod operation;
 mod output;
 pub mod raw_path;
 mod recipe;
@@ -29,8 +30,11 @@ pub use error::{Context, Error, Result, Warning};
 pub use event::Event;
 pub use history::History;
 pub use judge::{Criterion, Judge, Method, Rule, Separate};
+pub use operation::{
+    Access, CONTENT, CommandLine, Copying, Operation, RunMount, SCRIPT_FOLDER, is_git_url, is_url,
+};
 pub use output::{Log, Output};
-pub use recipe::{Foreign, Operation, Recipe, Step};
+pub use recipe::{Foreign, Recipe, SCRATCH, Stage, Step};
 pub use run::{LockedTask, Mount, Origin, Run, Settings, Slot, TrialId, Wave};
 pub use scoring::{Direction, Metric, Metrics, Range, Score, Scoring};
 pub use service::{Artifact, Collect, Health, Hook, MAIN, Service, Sidecar, Volume};
@@ -40,6 +44,6 @@ pub use trial::{
     Change, ChangeKind, Claim, Contact, Diff, Ended, Isolation, Peak, Timing, Trial, Usage,
 };
 pub use verdict::{Basis, Cause, Check, Evidence, Fault, Status, Verdict};
-pub use word::resolve_word;
+pub use word::{resolve_number, resolve_word};
 
 pub use jiff::Timestamp;

@@ -12,7 +12,18 @@ const MAX_NESTING: usize = 32;
 pub fn resolve_word(word: &str, lookup: Lookup) -> Result<String> {
     Word { chars: word.chars().peekable(), lookup, nesting: 0 }
         .until(None)
-        .map_err(|error| error.during(format_args!("cannot read `{word}`")))
+        .map_err(|error| error.during(format_args!("cannot read `{word:.200}`")))
+}
+
+/// Resolves a word that gives an id or, with a radix of 8, a mode.
+pub fn resolve_number(word: &str, radix: u32, lookup: Lookup) -> Result<u32> {
+    let text = resolve_word(word, lookup)?;
+    let (max, expected) = match radix {
+        8 => (0o7777, "an octal mode such as 644"),
+        _ => (65535, "an id from 0 to 65535"),
+    };
+    let number = u32::from_str_radix(&text, radix).ok().filter(|it| *it <= max);
+    number.ok_or_else(|| Error::new(format!("`{text}` is not {expected}")).hint("correct it"))
 }
 
 struct Word<'a> {
@@ -50,9 +61,14 @@ impl Word<'_> {
 
     fn variable(&mut self) -> Result<String> {
         let braced = self.chars.next_if_eq(&'{').is_some();
-        let name: String =
-            std::iter::from_fn(|| self.chars.next_if(|c| c.is_alphanumeric() || *c == '_'))
-                .collect();
+        let is_number = self.chars.peek().is_some_and(char::is_ascii_digit);
+        let goes_on =
+            |c: &char| c.is_ascii_digit() || !is_number && (c.is_alphabetic() || *c == '_');
+        // The shell's own parameters, such as `$@`, are names that are never set.
+        let name: String = match self.chars.next_if(|c| "@*#?-$!".contains(*c)) {
+            Some(special) => special.into(),
+            None => std::iter::from_fn(|| self.chars.next_if(goes_on)).collect(),
+        };
         let value = (self.lookup)(&name);
         if !braced && name.is_empty() {
             return Ok("$".into());
@@ -67,16 +83,63 @@ impl Word<'_> {
         if self.nesting > MAX_NESTING {
             return Err(Error::new(format!("variables nest more than {MAX_NESTING} deep")));
         }
+        let doubled = self.chars.next_if(|c| Some(*c) == operator && "#%/".contains(*c)).is_some();
+        let replaced = if operator == Some('/') { self.until(Some('/'))? } else { String::new() };
         let operand = self.until(Some('}'))?;
         self.nesting -= 1;
         match operator {
             Some('-') => Ok(value.unwrap_or(operand)),
             Some('+') => Ok(value.map(|_| operand).unwrap_or_default()),
             Some('?') => value.ok_or_else(|| Error::new(format!("{name} is not set: {operand}"))),
-            _ => Err(Error::new("this kind of substitution is not supported")
-                .hint("use ${NAME}, ${NAME:-default}, ${NAME:+other} or ${NAME:?message}")),
+            Some(side @ ('#' | '%')) if !empty_is_unset => {
+                Ok(trimmed(&value.unwrap_or_default(), &operand, side == '#', doubled))
+            }
+            Some('/') if !empty_is_unset => {
+                Ok(substituted(&value.unwrap_or_default(), &replaced, &operand, doubled))
+            }
+            _ => Err(Error::new("Docker has no such substitution")
+                .hint("after the name may come :-, :+, :?, #, ##, %, %% or /OLD/NEW")),
         }
     }
+}
+
+/// The lengths of the beginnings of `text` that a pattern with `*` and `?` matches, shortest first.
+fn matching_lengths(text: &[char], pattern: impl Iterator<Item = char>) -> Vec<usize> {
+    pattern.fold(vec![0], |lengths, wanted| match (wanted, lengths.first()) {
+        ('*', Some(least)) => (*least..=text.len()).collect(),
+        _ => {
+            let fits = |at: &usize| text.get(*at).is_some_and(|c| wanted == '?' || wanted == *c);
+            lengths.into_iter().filter(fits).map(|at| at + 1).collect()
+        }
+    })
+}
+
+fn trimmed(value: &str, pattern: &str, at_start: bool, longest: bool) -> String {
+    let turned = |text: &str| -> Vec<char> {
+        if at_start { text.chars().collect() } else { text.chars().rev().collect() }
+    };
+    let text = turned(value);
+    let lengths = matching_lengths(&text, turned(pattern).into_iter());
+    let length = if longest { lengths.last() } else { lengths.first() };
+    String::from_iter(turned(&String::from_iter(&text[length.copied().unwrap_or(0)..])))
+}
+
+fn substituted(value: &str, pattern: &str, replacement: &str, everywhere: bool) -> String {
+    let text: Vec<_> = value.chars().collect();
+    let (mut result, mut at, mut is_open) = (String::new(), 0, true);
+    while at < text.len() {
+        match is_open.then(|| matching_lengths(&text[at..], pattern.chars()).pop()).flatten() {
+            Some(length @ 1..) => {
+                result += replacement;
+                (at, is_open) = (at + length, everywhere);
+            }
+            _ => {
+                result.push(text[at]);
+                at += 1;
+            }
+        }
+    }
+    result
 }
 
 #[cfg(test)]
@@ -87,6 +150,7 @@ mod tests {
         resolve_word(word, &|name| match name {
             "A" => Some("x y".into()),
             "EMPTY" => Some(String::new()),
+            "V" => Some("3.13.1".into()),
             _ => None,
         })
     }
@@ -100,6 +164,9 @@ mod tests {
             (r"a\ b$", "a b$"),
             ("${EMPTY:-d}${EMPTY-e}${NONE-${A}}", "dx y"),
             ("${A:+set}${NONE:+set}", "set"),
+            ("${V%.*} ${V%%.*} ${V#*.} ${V##*.} ${V#x}", "3.13 3 13.1 1 3.13.1"),
+            ("${V/./_} ${V//./} ${V/1?/x}", "3_13.1 3131 3.x.1"),
+            ("$1st$@", "st"),
         ] {
             assert_eq!(resolve(word).unwrap(), expected, "{word}");
         }
@@ -107,7 +174,7 @@ mod tests {
 
     #[test]
     fn broken_words_are_errors() {
-        for word in ["\"open", "${A", "${A%y}", "${NONE:?needed}", &"${N:-".repeat(100_000)] {
+        for word in ["\"open", "${A", "${A^y}", "${NONE:?needed}", &"${N:-".repeat(100_000)] {
             assert!(resolve(word).is_err());
         }
     }

@@ -1,19 +1,18 @@
 //! Agents' own programs, installed once.
 
 use std::collections::HashMap;
-use std::net::TcpListener;
-use std::time::{Duration, Instant};
 
 use trialrun_agents::INSTALL_FOLDER;
-use trialrun_core::{Agent, Blobs, Digest, Env, Error, Event, Result, Run, Settings, Task};
-use trialrun_gateway::{Gateway, Policy};
-use trialrun_sandbox::{Content, Folder, Image, Site};
+use trialrun_core::{Agent, Digest, Error, Event, Result, Run, Settings, Task};
+use trialrun_gateway::Gateway;
+use trialrun_sandbox::{Content, Folder, Image};
 
 use crate::Engine;
+use crate::images::Depot;
 use crate::plan::Purpose;
 use crate::stream::Emitter;
 
-const TIMEOUT: Duration = Duration::from_secs(1800);
+const TIMEOUT_SEC: f64 = 1800.0;
 
 /// By digest.
 pub struct Installed(HashMap<Digest, Image>);
@@ -35,7 +34,8 @@ pub fn prepare(
     gateway: &Gateway,
     emitter: &Emitter,
 ) -> Result<Installed> {
-    let (provider, settings, mut images) = (engine.provider()?, &run.settings, HashMap::new());
+    let (provider, settings, mut images) =
+        (engine.provider(&run.settings)?, &run.settings, HashMap::new());
     if purpose == Purpose::Attempt {
         run.agents.iter().try_for_each(|agent| check_auxiliary(agent, settings, gateway))?;
     }
@@ -46,10 +46,11 @@ pub fn prepare(
             None if purpose != Purpose::Attempt => continue,
             None => {
                 let label = format!("{} {}", agent.name, install.version);
-                let site =
-                    Depot { engine, gateway, emitter, settings, label, began: Instant::now() };
+                let announce =
+                    |_: &str| emitter.emit(Event::Preparing(format!("installing {label}")));
+                let site = Depot { engine, settings, gateway }.yard(TIMEOUT_SEC, &announce);
                 let recipe = trialrun_agents::recipe(&agent.name, install);
-                provider.build(&recipe, &site).map_err(|error| failure(&site.label, &error))?
+                provider.build(&recipe, &site).map_err(|error| failure(&label, &error))?
             }
         };
         install.image = Some(image.digest());
@@ -74,33 +75,4 @@ fn failure(label: &str, error: &Error) -> Error {
     let how = error.message.split_once("` ").map_or(&*error.message, |it| it.1);
     Error::new(format!("cannot install {label}: {how}"))
         .hint("check that this version exists, and that this machine reaches its package registry")
-}
-
-struct Depot<'a> {
-    engine: &'a Engine,
-    gateway: &'a Gateway,
-    emitter: &'a Emitter<'a>,
-    settings: &'a Settings,
-    label: String,
-    began: Instant,
-}
-
-impl Site for Depot<'_> {
-    fn blobs(&self) -> &dyn Blobs {
-        &*self.engine.store
-    }
-
-    fn connect(&self, listener: TcpListener) -> Result<(Env, Box<dyn Send>)> {
-        let policy = Policy { allow_hosts: self.settings.allow_hosts.clone(), private: true };
-        let egress = self.gateway.egress(listener, policy)?;
-        Ok((egress.env().into_iter().collect(), Box::new(egress)))
-    }
-
-    fn announce(&self, _script: &str) {
-        self.emitter.emit(Event::Preparing(format!("installing {}", self.label)));
-    }
-
-    fn go_on(&self) -> bool {
-        !self.engine.is_cancelled() && self.began.elapsed() < TIMEOUT
-    }
 }

@@ -1,106 +1,141 @@
-//! A Dockerfile as a [`Recipe`].
+//! A Dockerfile as a [`Recipe`]: its stages, and which of them are needed.
+
+mod instructions;
+mod lines;
+mod mounts;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 
-use parse_dockerfile::{
-    Command, CopyInstruction, Flag, FromInstruction, Instruction, RunInstruction, Source,
+use trialrun_core::{
+    Env, Error, Foreign, Operation, Recipe, Result, SCRATCH, Stage, Step, resolve_word,
 };
-use trialrun_core::{Error, Operation, Recipe, Result, Step, resolve_word};
 
+use self::lines::{Instruction, directive, split_words};
 use crate::ignore_file::within_root;
-use crate::pack::{Contents, Part};
+use crate::image::Build;
+use crate::pack::Contents;
 use crate::report::Report;
-use crate::text::Lines;
 
 /// Each `ARG A=$A$A` doubles a value, so a short file could otherwise fill the memory.
 const MAX_GLOBAL_BYTES: usize = 4096;
 
+/// A stage repeats the steps of the one that it starts from, so their number has a bound.
+const MAX_STAGES: usize = 64;
+
 const SYNTAX_HINT: &str = "start with FROM, and end a line with \\ to continue it on the next";
 
 /// The recipe lacks its context, and is only whole if nothing was reported.
-pub fn parse(text: &str, path: &Path, report: &Report) -> Recipe {
-    let mut parser = Parser {
-        path,
-        lines: Lines::of(text.as_bytes()),
-        report,
-        globals: platform_arguments(),
-        recipe: None,
+pub fn parse(text: &str, path: &Path, build: &Build, report: &Report) -> Recipe {
+    let instructions = lines::instructions(text);
+    let (drafts, order, images) = Default::default();
+    let (globals, arguments) = (platform_arguments(), &build.arguments);
+    let mut parser = Parser { arguments, globals, drafts, order, images, place: String::new() };
+    let dialect =
+        dialect(text).map(|(line, what)| unsupported(&what).at(path.display(), Some(line)));
+    for instruction in &instructions {
+        parser.place = format!("{}:{}", path.display(), instruction.line);
+        // What is a mistake to us may be none in another dialect.
+        if let (Err(error), None) = (parser.read(instruction), &dialect) {
+            let hint = error.hint.clone().unwrap_or("check its quotes and braces".into());
+            report.error(error.at(&parser.place, None).hint(hint));
+        }
+    }
+    let target = parser.target(build.target.as_deref()).map_err(|it| it.at(path.display(), None));
+    let (recipe, why) = match target {
+        Ok(target) => parser.recipe(target, report),
+        Err(error) => {
+            dialect.is_none().then(|| report.error(error));
+            (Recipe::named(SCRATCH), None)
+        }
     };
-    report.ok(parser.read(text));
-    parser.recipe.unwrap_or_else(|| Recipe::named(""))
+    let Some(why) = dialect.or(why) else { return recipe };
+    parser.images.retain(|it| it.1 != SCRATCH);
+    parser.images.sort_by_key(|it| it.0.start);
+    let foreign = Foreign {
+        why,
+        dockerfile: text.into(),
+        target: build.target.clone(),
+        arguments: build.arguments.clone(),
+        images: parser.images,
+    };
+    Recipe { foreign: Some(foreign), ..Recipe::named(recipe.from) }
+}
+
+/// A directive that changes what the rest of the file means, and its line.
+fn dialect(text: &str) -> Option<(usize, String)> {
+    let is_dockers = |frontend: &str| {
+        let name = frontend.trim_start_matches("docker.io/").split([':', '@']).next();
+        matches!(name, Some("docker/dockerfile" | "docker/dockerfile-upstream"))
+    };
+    let syntax = directive(text, "syntax").filter(|it| !is_dockers(it.1));
+    let escape = directive(text, "escape").filter(|it| it.1 == "`");
+    let syntax = syntax.map(|(line, name)| (line, format!("the frontend `{name}`")));
+    syntax.or(escape.map(|(line, _)| (line, "the `escape` directive".into())))
+}
+
+fn unsupported(what: &str) -> Error {
+    Error::new(format!("only a container engine can build {what}"))
+        .hint("run with --sandbox docker, or rewrite the Dockerfile without it")
+}
+
+/// A stage as written, or an image that a step takes files from.
+#[derive(Clone, Default)]
+struct Draft {
+    name: Option<String>,
+    from: String,
+    /// These refer to other drafts by their numbers.
+    steps: Vec<Step>,
+    has_command: bool,
+    foreign: Option<Error>,
+    /// Where a step first took it for an image.
+    taken_at: Option<String>,
 }
 
 struct Parser<'a> {
-    path: &'a Path,
-    lines: Lines,
-    report: &'a Report,
-    /// The values of the `ARG`s above `FROM`.
-    globals: BTreeMap<String, String>,
-    /// Present from `FROM` on.
-    recipe: Option<Recipe>,
+    /// These take the place of the `ARG`s' defaults.
+    arguments: &'a Env,
+    /// The values of the `ARG`s above the first `FROM`.
+    globals: Env,
+    drafts: Vec<Draft>,
+    /// The draft of each `FROM` so far.
+    order: Vec<usize>,
+    images: Vec<(Range<usize>, String)>,
+    place: String,
 }
 
 impl Parser<'_> {
-    /// An error that is returned, not reported, leaves the rest of the file unreadable.
-    fn read(&mut self, text: &str) -> Result<()> {
-        let path = self.path.display();
-        let invalid = |error: parse_dockerfile::Error| {
-            let line = Some(error.line()).filter(|line| *line > 0);
-            Error::new(format!("{error:#}")).at(&path, line).hint(SYNTAX_HINT)
+    fn read(&mut self, instruction: &Instruction) -> Result<()> {
+        if let Some(open) = instruction.heredocs.iter().find(|it| it.body.is_none()) {
+            return Err(Error::new(format!("the heredoc `{}` never ends", open.name))
+                .hint(format!("end it with a line that holds only {}", open.name)));
+        }
+        let operations = match (&*instruction.keyword(), self.order.is_empty()) {
+            ("FROM", _) => return self.from(instruction),
+            ("ARG", _) => self.arguments(instruction.flags_and_rest().1)?,
+            (keyword, true) => {
+                return Err(
+                    Error::new(format!("{keyword:.40} comes before any FROM")).hint(SYNTAX_HINT)
+                );
+            }
+            _ => self.operations(instruction)?,
         };
-        if let Some(line) = escape_directive(text) {
-            return Err(unsupported("the `escape` directive", "continue lines with \\")
-                .at(path, Some(line)));
+        for operation in operations {
+            let place = self.place.clone();
+            self.current().steps.push(Step { place, operation });
         }
-        for instruction in parse_dockerfile::parse_iter(text).map_err(invalid)? {
-            let instruction = instruction.map_err(invalid)?;
-            let Some(start) = start_of(&instruction) else { continue };
-            let line = self.lines.at(start);
-            if has_heredoc(&instruction) {
-                let hint = "put the text in a file beside the Dockerfile, and COPY that";
-                return Err(unsupported("a heredoc", hint).at(path, Some(line)));
-            }
-            match self.operations(&instruction) {
-                Ok(operations) => {
-                    let step = |operation| Step { place: format!("{path}:{line}"), operation };
-                    if let Some(recipe) = &mut self.recipe {
-                        recipe.steps.extend(operations.into_iter().map(step));
-                    }
-                }
-                Err(error) => {
-                    let hint = error.hint.clone().unwrap_or("check its quotes and braces".into());
-                    self.report.error(error.at(&path, Some(line)).hint(hint));
-                }
-            }
-        }
-        match self.recipe {
-            Some(_) => Ok(()),
-            None => Err(Error::new("FROM is missing").at(path, None).hint(SYNTAX_HINT)),
-        }
+        Ok(())
     }
 
-    fn operations(&mut self, instruction: &Instruction) -> Result<Vec<Operation>> {
-        Ok(match instruction {
-            Instruction::From(from) => return self.from(from).map(|()| Vec::new()),
-            Instruction::Arg(arg) => return self.arguments(&arg.arguments.value),
-            Instruction::Run(run) => vec![self::run(run)?],
-            Instruction::Copy(copy) => vec![self::copy(copy)?],
-            Instruction::Env(env) => vec![Operation::Env(variables(&env.arguments.value)?)],
-            Instruction::Workdir(it) => vec![Operation::Workdir(word(&it.arguments.value)?)],
-            Instruction::User(it) => vec![Operation::User(word(&it.arguments.value)?)],
-            Instruction::Add(_) => {
-                Err(unsupported("ADD", "use COPY, and RUN to download or unpack"))?
-            }
-            Instruction::Entrypoint(_) => Err(unsupported(
-                "ENTRYPOINT",
-                "remove it; nothing runs before the agent, so do the set-up in a RUN",
-            ))?,
-            Instruction::Shell(_) => {
-                Err(unsupported("SHELL", r#"write RUN ["bash", "-c", "..."] where it matters"#))?
-            }
-            _ => Err(unsupported("ONBUILD", "remove it"))?,
-        })
+    fn current(&mut self) -> &mut Draft {
+        &mut self.drafts[*self.order.last().expect("only FROM and ARG come before a stage")]
+    }
+
+    /// Notes valid syntax that we do not build. It counts only if this stage is needed.
+    fn leave_to_an_engine(&mut self, what: &str) {
+        let why = unsupported(what).at(&self.place, None);
+        self.current().foreign.get_or_insert(why);
     }
 
     fn resolve(&self, word: &str) -> Result<String> {
@@ -112,161 +147,149 @@ impl Parser<'_> {
         Ok(value)
     }
 
-    fn from(&mut self, from: &FromInstruction) -> Result<()> {
-        if self.recipe.is_some() {
-            return Err(unsupported("a multi-stage build", "do all the work after one FROM"));
+    fn stage_named(&self, name: &str) -> Option<usize> {
+        let is_it = |it: &String| it.eq_ignore_ascii_case(name);
+        self.order.iter().copied().rfind(|it| self.drafts[*it].name.as_ref().is_some_and(is_it))
+    }
+
+    fn from(&mut self, instruction: &Instruction) -> Result<()> {
+        if self.order.len() == MAX_STAGES {
+            return Err(Error::new(format!("there are over {MAX_STAGES} stages")).hint("join some"));
         }
-        self.recipe = Some(Recipe::named(""));
-        refuse_flags("FROM", from.options.iter().filter(|flag| flag.name.value != "platform"))?;
-        let image = self.resolve(&from.image.value)?;
-        if image.is_empty() || image.ends_with(':') {
-            return Err(Error::new(format!("`{}` gives no image name", from.image.value))
+        // The stage begins even if this line is wrong, so that those below get no errors of it.
+        self.order.push(self.drafts.len());
+        self.drafts.push(Draft::default());
+        let (flags, rest) = instruction.flags_and_rest();
+        let (written, name) = match split_words(rest)[..] {
+            [image] => (image, None),
+            [image, word, name] if word.eq_ignore_ascii_case("as") => (image, Some(name.into())),
+            _ => return Err(Error::new("FROM is malformed").hint("write FROM IMAGE [AS NAME]")),
+        };
+        let from = self.resolve(written)?;
+        if from.is_empty() || from.ends_with(':') {
+            return Err(Error::new(format!("`{written}` gives no image name"))
                 .hint("give each variable a default above FROM, like ARG VERSION=3.13"));
         }
-        self.recipe = Some(Recipe::named(image));
+        *self.current() = match self.stage_named(&from) {
+            Some(parent) => Draft { name, has_command: false, ..self.drafts[parent].clone() },
+            None => {
+                self.images.push((instruction.bytes_of(written), from.clone()));
+                Draft { name, from, ..Draft::default() }
+            }
+        };
+        for (flag, value) in flags {
+            if flag != "platform" {
+                return Err(instructions::unknown_flag("FROM", flag));
+            }
+            let platform = self.resolve(value)?.to_lowercase();
+            let is_here =
+                |part| [ARCH, std::env::consts::ARCH, "linux", "v1", "v8", ""].contains(&part);
+            if !platform.split('/').all(is_here) {
+                self.leave_to_an_engine(&format!("for {platform} on this linux/{ARCH} machine"));
+            }
+        }
         Ok(())
+    }
+
+    /// The draft that `--from` or a mount's `from` names. `written` is a part of the instruction.
+    fn source(&mut self, written: &str, instruction: &Instruction) -> Result<usize> {
+        let name = written.trim_matches(['"', '\'']);
+        if name.is_empty() || name.contains('$') {
+            return Err(Error::new(format!("`{name}` names no stage or image")).hint(
+                "a variable cannot stand here; write FROM $IMAGE AS NAME above, and use NAME",
+            ));
+        }
+        let stage = match name.parse::<usize>() {
+            Ok(number) => self.order.get(number).or(self.order.last()).copied(),
+            Err(_) => self.stage_named(name),
+        };
+        if stage.as_ref() == self.order.last() {
+            return Err(not_above(name));
+        }
+        Ok(stage.unwrap_or_else(|| {
+            self.images.push((instruction.bytes_of(name), name.into()));
+            let taken_at = Some(self.place.clone());
+            self.drafts.push(Draft { from: name.into(), taken_at, ..Draft::default() });
+            self.drafts.len() - 1
+        }))
     }
 
     fn arguments(&mut self, text: &str) -> Result<Vec<Operation>> {
         let mut operations = Vec::new();
         for argument in split_words(text) {
             let (name, default) = match argument.split_once('=') {
-                Some((name, default)) => (name, Some(word(default)?)),
-                None => (argument, None),
+                Some((name, default)) => (variable_name(name)?, Some(word(default)?)),
+                None => (variable_name(argument)?, None),
             };
-            if self.recipe.is_some() {
-                let default = default.or_else(|| self.globals.get(name).map(|it| literal_word(it)));
-                operations.push(Operation::Arg { name: variable_name(name)?, default });
+            let literal = |values: &Env| values.get(&name).map(|it| literal_word(it));
+            let default = literal(self.arguments).or(default).or(literal(&self.globals));
+            if !self.order.is_empty() {
+                operations.push(Operation::Arg { name, default });
             } else if let Some(default) = default {
-                self.globals.insert(variable_name(name)?, self.resolve(&default)?);
+                self.globals.insert(name, self.resolve(&default)?);
             }
         }
         Ok(operations)
     }
-}
 
-/// `None` for the instructions that have no effect on a trial.
-fn start_of(instruction: &Instruction) -> Option<usize> {
-    let keyword = match instruction {
-        Instruction::Add(it) => &it.add,
-        Instruction::Arg(it) => &it.arg,
-        Instruction::Copy(it) => &it.copy,
-        Instruction::Entrypoint(it) => &it.entrypoint,
-        Instruction::Env(it) => &it.env,
-        Instruction::From(it) => &it.from,
-        Instruction::Onbuild(it) => &it.onbuild,
-        Instruction::Run(it) => &it.run,
-        Instruction::Shell(it) => &it.shell,
-        Instruction::User(it) => &it.user,
-        Instruction::Workdir(it) => &it.workdir,
-        _ => return None,
-    };
-    Some(keyword.span.start)
-}
+    fn target(&self, name: Option<&str>) -> Result<usize> {
+        let last = self.order.last().ok_or(Error::new("FROM is missing").hint(SYNTAX_HINT))?;
+        let Some(name) = name else { return Ok(*last) };
+        self.stage_named(name).ok_or_else(|| {
+            Error::new(format!("there is no stage `{name}`"))
+                .hint(format!("name one with FROM IMAGE AS {name}, or change the target"))
+        })
+    }
 
-fn unsupported(feature: &str, hint: &str) -> Error {
-    Error::new(format!("{feature} is not supported yet")).hint(hint)
-}
-
-/// The line of a directive that makes the backtick the escape character.
-fn escape_directive(text: &str) -> Option<usize> {
-    let mut directives = text.lines().take_while(|line| line.starts_with('#'));
-    directives
-        .position(|line| line.replace([' ', '\t'], "").eq_ignore_ascii_case("#escape=`"))
-        .map(|index| index + 1)
-}
-
-/// The arguments that Docker defines by itself.
-fn platform_arguments() -> BTreeMap<String, String> {
-    let arch = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    };
-    let platform = format!("linux/{arch}");
-    let values = [("OS", "linux"), ("ARCH", arch), ("PLATFORM", &platform)];
-    let named = |side| values.map(|(name, value)| (format!("{side}{name}"), value.to_owned()));
-    ["TARGET", "BUILD"].into_iter().flat_map(named).collect()
-}
-
-fn refuse_flags<'a>(keyword: &str, mut flags: impl Iterator<Item = &'a Flag<'a>>) -> Result<()> {
-    let Some(flag) = flags.next() else { return Ok(()) };
-    let hint = match &*flag.name.value {
-        "from" => "install or build those files with RUN instead",
-        "chown" => "remove the flag, and add a RUN chown after it",
-        "chmod" => "remove the flag, and add a RUN chmod after it",
-        _ => "remove the flag",
-    };
-    Err(unsupported(&format!("{keyword} --{}", flag.name.value), hint))
-}
-
-/// The parser only sees a heredoc that comes first; Docker takes one anywhere in a `RUN`.
-fn has_heredoc(instruction: &Instruction) -> bool {
-    match instruction {
-        Instruction::Copy(copy) => copy.src.iter().any(|it| matches!(it, Source::HereDoc(_))),
-        Instruction::Run(RunInstruction { here_docs, arguments: Command::Shell(text), .. }) => {
-            let text = join_lines(text.value);
-            let mut in_arithmetic = false;
-            let starts_heredoc = |word: &str| {
-                in_arithmetic = (in_arithmetic || word.contains("((")) && !word.contains("))");
-                let word = word.trim_start_matches(|c: char| c.is_ascii_digit());
-                word.starts_with("<<")
-                    && !word.starts_with("<<<")
-                    && !word.contains("))")
-                    && !in_arithmetic
-            };
-            !here_docs.is_empty() || split_words(&text).into_iter().any(starts_heredoc)
+    /// Also gives the first thing in it that we do not build.
+    fn recipe(&self, target: usize, report: &Report) -> (Recipe, Option<Error>) {
+        let mut needed =
+            Needed { drafts: &self.drafts, numbers: BTreeMap::new(), stages: Vec::new() };
+        let Stage { from, steps } = needed.stage(target);
+        let drafts = || needed.numbers.keys().chain([&target]).map(|it| &self.drafts[*it]);
+        for draft in drafts().filter(|it| self.stage_named(&it.from).is_some()) {
+            draft.taken_at.iter().for_each(|it| report.error(not_above(&draft.from).at(it, None)));
         }
-        _ => false,
+        let foreign = drafts().find_map(|it| it.foreign.clone());
+        (Recipe { steps, stages: needed.stages, ..Recipe::named(from) }, foreign)
     }
 }
 
-fn run(run: &RunInstruction) -> Result<Operation> {
-    refuse_flags("RUN", run.options.iter())?;
-    Ok(Operation::Run(match &run.arguments {
-        Command::Exec(words) => words.value.iter().map(|it| it.value.to_string()).collect(),
-        Command::Shell(text) => vec!["/bin/sh".into(), "-c".into(), join_lines(text.value)],
-        _ => return Err(unsupported("this form of RUN", "write RUN and a shell command")),
-    }))
+fn not_above(name: &str) -> Error {
+    Error::new(format!("the stage `{name}` is not above this one"))
+        .hint("a step can read only the stages that come before its own")
 }
 
-/// Docker drops comment lines and blank lines inside a continued instruction.
-fn join_lines(text: &str) -> String {
-    let is_code = |(index, line): &(usize, &str)| {
-        *index == 0 || !(line.trim().is_empty() || line.trim_start().starts_with('#'))
-    };
-    let lines = text.lines().enumerate().filter(is_code);
-    lines.map(|(_, line)| line.trim_end().strip_suffix('\\').unwrap_or(line)).collect()
+/// The drafts that the target reads, numbered anew.
+struct Needed<'a> {
+    drafts: &'a [Draft],
+    numbers: BTreeMap<usize, usize>,
+    stages: Vec<Stage>,
 }
 
-fn copy(copy: &CopyInstruction) -> Result<Operation> {
-    refuse_flags("COPY", copy.options.iter())?;
-    let sources = copy.src.iter().filter_map(|source| match source {
-        Source::Path(path) => Some(word(&path.value)),
-        _ => None,
-    });
-    Ok(Operation::Copy {
-        sources: sources.collect::<Result<_>>()?,
-        destination: word(&copy.dest.value)?,
-    })
-}
-
-/// `NAME=value ...`, or the older `NAME value`.
-fn variables(text: &str) -> Result<Vec<(String, String)>> {
-    let malformed = |word: &str| {
-        Error::new(format!("`{word}` is not of the form NAME=value"))
-            .hint("put a value that has spaces in quotes")
-    };
-    let words = split_words(text);
-    let pairs = match words.first() {
-        Some(first) if !first.contains('=') => {
-            let (name, value) = text.split_once(char::is_whitespace).ok_or(malformed(text))?;
-            vec![Ok((name, value.trim()))]
+impl Needed<'_> {
+    fn stage(&mut self, draft: usize) -> Stage {
+        let Draft { from, mut steps, .. } = self.drafts[draft].clone();
+        for source in steps.iter_mut().flat_map(|it| it.operation.stages_mut()) {
+            if !self.numbers.contains_key(source) {
+                let stage = self.stage(*source);
+                self.numbers.insert(*source, self.stages.len());
+                self.stages.push(stage);
+            }
+            *source = self.numbers[source];
         }
-        _ => words.iter().map(|it| it.split_once('=').ok_or_else(|| malformed(it))).collect(),
-    };
-    let checked = |(name, value)| Ok((variable_name(name)?, word(value)?));
-    pairs.into_iter().map(|pair| pair.and_then(checked)).collect()
+        Stage { from, steps }
+    }
+}
+
+const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+
+/// The arguments that Docker defines by itself.
+fn platform_arguments() -> Env {
+    let platform = format!("linux/{ARCH}");
+    let values = [("OS", "linux"), ("ARCH", ARCH), ("VARIANT", ""), ("PLATFORM", &platform)];
+    let named = |side| values.map(|(name, value)| (format!("{side}{name}"), value.to_owned()));
+    ["TARGET", "BUILD"].into_iter().flat_map(named).collect()
 }
 
 fn variable_name(name: &str) -> Result<String> {
@@ -287,32 +310,14 @@ pub fn literal_word(text: &str) -> String {
     text.chars().flat_map(escaped).collect()
 }
 
-/// Splits at white space that is neither quoted nor escaped.
-fn split_words(text: &str) -> Vec<&str> {
-    let (mut quote, mut escaped) = (None, false);
-    let is_gap = |c: char| {
-        match (c, quote) {
-            _ if escaped => escaped = false,
-            _ if Some(c) == quote => quote = None,
-            ('\\', None | Some('"')) => escaped = true,
-            ('"' | '\'', None) => quote = Some(c),
-            (_, None) => return c.is_whitespace(),
-            _ => {}
-        }
-        false
-    };
-    text.split(is_gap).filter(|word| !word.is_empty()).collect()
-}
-
-/// Reports each `COPY` source that is missing whatever the variables hold.
-pub fn check_sources(recipe: &Recipe, context: &Contents, part: Part, report: &Report) {
-    for step in &recipe.steps {
-        let Operation::Copy { sources, .. } = &step.operation else { continue };
-        for source in sources.iter().filter(|it| !it.contains(['$', '*', '?', '['])) {
+/// Reports each source that the context, which is `folder`, lacks whatever the variables hold.
+pub fn check_sources(recipe: &Recipe, context: &Contents, folder: &str, report: &Report) {
+    for step in recipe.all_steps() {
+        let sources = step.operation.context_sources().into_iter();
+        for source in sources.filter(|it| !it.contains(['$', '*', '?', '['])) {
             let path = within_root(&resolve_word(source, &|_| None).unwrap_or_default());
             if !path.is_empty() && !context.may_hold(Path::new(&path)) {
-                let folder = part.path();
-                let error = Error::new(format!("COPY finds no `{source}` in {folder}/"));
+                let error = Error::new(format!("this step finds no `{source}` in {folder}/"));
                 report.error(error.at(&step.place, None).hint(format!(
                     "a source is relative to {folder}/ and must lie inside it; check its letter \
                      case, its slashes and .dockerignore"

@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use trialrun_core::{Error, Result};
@@ -20,13 +20,21 @@ impl IgnoreFile {
     }
 
     /// Docker anchors every pattern at the context, and a pattern covers all below its matches.
-    pub fn docker(folder: &Folder, context: &str) -> Result<Self> {
-        let rules = read(folder, &Path::new(context).join(".dockerignore"), |line| {
+    /// A Dockerfile's own ignore file takes the place of the context's.
+    pub fn docker(folder: &Folder, context: &Path, dockerfile: Option<&Path>) -> Result<Self> {
+        let own = dockerfile.map(|it| PathBuf::from(format!("{}.dockerignore", it.display())));
+        let path = match own {
+            Some(own) if folder.has(&own)? => own,
+            _ => context.join(".dockerignore"),
+        };
+        let context = globset::escape(&within_root(&context.to_string_lossy()));
+        let rules = read(folder, &path, |line| {
             let (sign, pattern) = match line.trim().strip_prefix('!') {
                 Some(pattern) => ("!", pattern.trim()),
                 None => ("", line.trim()),
             };
-            let pattern = within_root(pattern);
+            // Docker knows no alternatives.
+            let pattern = within_root(pattern).replace('{', "[{]").replace('}', "[}]");
             if line.starts_with('#') || pattern.is_empty() {
                 return Vec::new();
             }

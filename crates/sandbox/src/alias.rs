@@ -19,13 +19,19 @@ pub fn canonical(name: &str) -> String {
 /// The image to use for `name`. An alias that leaves out the digest, or the mirror of an official
 /// image, still matches.
 pub fn resolve_alias<'a>(name: &'a str, aliases: &'a BTreeMap<String, String>) -> &'a str {
+    own_alias(name, aliases).or(aliases.get("*")).map_or(name, |it| it)
+}
+
+/// Whether an alias other than `*` matches.
+pub fn has_own_alias(name: &str, aliases: &BTreeMap<String, String>) -> bool {
+    own_alias(name, aliases).is_some()
+}
+
+fn own_alias<'a>(name: &str, aliases: &'a BTreeMap<String, String>) -> Option<&'a String> {
     let unpinned = name.split('@').next().unwrap_or(name);
     let official = unpinned.rsplit_once("/library/").map_or(unpinned, |(_, image)| image);
-    [name, unpinned, official, "*"]
-        .into_iter()
-        .map(canonical)
-        .find_map(|wanted| aliases.iter().find(|(from, _)| canonical(from) == wanted))
-        .map_or(name, |(_, to)| to)
+    let find = |wanted| aliases.iter().find(|(from, _)| canonical(from) == wanted);
+    [name, unpinned, official].into_iter().map(canonical).find_map(find).map(|(_, to)| to)
 }
 
 #[cfg(test)]

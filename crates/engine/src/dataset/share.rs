@@ -6,8 +6,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
-use trialrun_core::{Blobs, Context, Digest, Error, Result, Task, Timestamp, Warning};
-use trialrun_sandbox::{HOST_IMAGE, Native, Options, resolve_alias};
+use trialrun_core::{Blobs, Context, Digest, Error, Recipe, Result, Task, Timestamp, Warning};
+use trialrun_sandbox::{HOST_IMAGE, Native, Options, has_own_alias, resolve_alias};
 use trialrun_store::Store;
 
 use super::{Access, Added, Dataset, Manifest, Member, Named, Use};
@@ -40,10 +40,11 @@ impl Dataset {
             return Err(Error::new(format!("task `{}` of {id} is held out", task.name))
                 .hint("--reveal exports it all the same, and is logged"));
         }
-        let (mut blobs, mut bases) = (BTreeSet::new(), BTreeSet::new());
+        let (mut blobs, mut recipes) = (BTreeSet::new(), Vec::new());
         for member in tasks {
             let task = portable::get(member.record, store)?;
-            bases.extend(base_images(&task)?);
+            base_images(&task)?;
+            recipes.extend(task.environments().map(|it| it.image.clone()));
             blobs.insert(member.record);
             blobs.extend(references::of_task(&task, store)?);
         }
@@ -52,12 +53,21 @@ impl Dataset {
         let (yard, mut images) = (Store::create(folder.path())?, BTreeMap::new());
         if let Some((options, aliases)) = sharing.images {
             let native = Native::new(options)?;
+            let here = names_here(&native)?;
+            let mut bases = BTreeSet::new();
+            for recipe in &recipes {
+                // As in a run, the alias `*` does not stand in for a prebuilt image.
+                let is_here = has_own_alias(resolve_alias(&recipe.from, aliases), &here)
+                    && (has_own_alias(&recipe.from, aliases) || !aliases.contains_key("*"));
+                let fallback = recipe.fallback.as_deref().filter(|_| !is_here);
+                bases.extend(fallback.unwrap_or(recipe).bases());
+            }
             for base in bases {
-                let name = resolve_alias(&base, aliases);
+                let name = resolve_alias(base, aliases);
                 let digest = yard.write(&mut |out| native.export_image(name, out));
                 let digest =
                     digest.map_err(|it| it.during(format_args!("cannot export {base}")))?;
-                images.insert(base, digest);
+                images.insert(base.to_owned(), digest);
             }
         }
         Use::new(Access::Export, &id.to_string(), held_out).log(store)?;
@@ -70,8 +80,14 @@ impl Dataset {
     }
 }
 
+/// With their fallbacks.
+fn recipes(task: &Task) -> impl Iterator<Item = &Recipe> {
+    task.environments().flat_map(|it| [&it.image].into_iter().chain(it.image.fallback.as_deref()))
+}
+
+/// All that the task may need.
 fn base_images(task: &Task) -> Result<Vec<String>> {
-    let bases: Vec<_> = portable::environments(task).map(|it| it.image.from.clone()).collect();
+    let bases: Vec<_> = recipes(task).flat_map(Recipe::bases).map(String::from).collect();
     if bases.iter().any(|it| it.trim() == HOST_IMAGE) {
         return Err(Error::new(format!(
             "task `{}` runs on the `{HOST_IMAGE}` image, which is different on every machine",
@@ -82,6 +98,11 @@ fn base_images(task: &Task) -> Result<Vec<String>> {
         ));
     }
     Ok(bases)
+}
+
+/// As aliases, which match however a name is spelled.
+fn names_here(native: &Native) -> Result<BTreeMap<String, String>> {
+    Ok(native.names()?.into_iter().map(|(name, _)| (name, String::new())).collect())
 }
 
 /// A dataset's archive that has passed every check. Nothing of it is kept yet.
@@ -161,9 +182,7 @@ impl Incoming {
         warnings: &mut Vec<Warning>,
     ) -> Result<()> {
         for (name, digest) in &self.contents.images {
-            // An alias matches however the name is spelled.
-            let here = native.names()?.into_iter().map(|(name, _)| (name, String::new())).collect();
-            if resolve_alias(name, &here).is_empty() {
+            if has_own_alias(name, &names_here(native)?) {
                 warnings.push(
                     Error::new(format!(
                         "there is already an image {name}, so the archive's is not used"

@@ -88,48 +88,50 @@ impl Engine {
         grounds: &Grounds,
         emitter: &Emitter,
     ) -> Result<Vec<Error>> {
-        let base =
-            |it: &Environment| Environment { image: Recipe::named(&it.image.from), ..it.clone() };
-        let (provider, mut bases) = (self.provider()?, Vec::new());
+        let (provider, mut lacking) = (self.provider(&run.settings)?, Vec::new());
         for (index, task) in tasks.iter().enumerate() {
             let pin = grounds.tasks.get(index);
-            let own = (pin.and_then(|it| it.image), &task.environment);
+            let own = (Some(true), pin.and_then(|it| it.image), &task.environment);
             let judge = task.judge.separate.as_ref();
-            let judge = judge.map(|it| (pin.and_then(|it| it.judge_image), &it.environment));
-            for (is_own, (pin, environment)) in
-                [(true, own)].into_iter().chain(judge.map(|it| (false, it)))
-            {
-                if pin
-                    .map(|it| provider.image(it))
-                    .transpose()?
-                    .flatten()
-                    .is_none_or(|it| it.on_host)
-                {
-                    bases.push((
-                        index,
-                        is_own,
-                        pin,
-                        environment.image.steps.is_empty(),
-                        base(environment),
-                    ));
-                }
+            let judge =
+                judge.map(|it| (Some(false), pin.and_then(|it| it.judge_image), &it.environment));
+            for (is_own, pin, environment) in [own].into_iter().chain(judge) {
+                let kept = pin.map(|it| provider.image(it)).transpose()?.flatten();
+                lacking.extend(kept.is_none_or(|it| it.on_host).then_some((
+                    index,
+                    is_own,
+                    pin,
+                    environment,
+                )));
+                lacking.extend(
+                    environment.sidecars.iter().map(|it| (index, None, None, &it.environment)),
+                );
             }
         }
-        let wanted: Vec<_> = bases.iter().map(|it| (&*tasks[it.0].name, &it.4)).collect();
+        let wanted: Vec<_> = lacking.iter().map(|it| (&*tasks[it.0].name, it.3)).collect();
         let gateway = self.gateway(&run.settings, 0.0);
+        let chosen = images::choose(self, &wanted, &run.settings, &gateway, emitter)?;
+        let mut bases = Vec::new();
+        for (index, is_own, pin, environment) in lacking {
+            let recipe = chosen[&environment.image.digest()];
+            let is_own = is_own.filter(|_| recipe.is_only_a_name());
+            let base = |name| Environment { image: Recipe::named(name), ..environment.clone() };
+            bases.extend(recipe.bases().into_iter().map(|it| (index, is_own, pin, base(it))));
+        }
+        let wanted: Vec<_> = bases.iter().map(|it| (&*tasks[it.0].name, &it.3)).collect();
         let built = images::build(self, &wanted, &run.settings, &gateway, emitter)?;
         let mut missing = Vec::new();
-        for (index, is_own, pin, is_whole, base) in &bases {
-            match &built[&base.image.digest()] {
-                Err(fault) => missing.push(fault.error.clone()),
-                Ok(image) if *is_whole => {
+        for (index, is_own, pin, base) in &bases {
+            match (&built[&base.image.digest()], is_own) {
+                (Err(fault), _) => missing.push(fault.error.clone()),
+                (Ok(image), Some(is_own)) => {
                     let (task, found) = (&mut run.tasks[*index], image.digest());
                     *(if *is_own { &mut task.image } else { &mut task.judge_image }) = Some(found);
                     let other =
                         pin.and_then(|it| super::drift::of_image("image", &task.name, it, found));
                     missing.extend(other.map(|it| Error::new(it).during("not as locked")));
                 }
-                Ok(_) => {}
+                (Ok(_), None) => {}
             }
         }
         Ok(missing)

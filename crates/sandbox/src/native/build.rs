@@ -1,163 +1,190 @@
 //! Builds an image from a recipe, one cached step at a time.
 
-use std::io;
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use trialrun_core::{Context, Digest, Env, Error, Hasher, Operation, Recipe, Result, resolve_word};
+use serde::Serialize;
+use trialrun_core::{
+    CommandLine, Digest, Env, Error, Operation, Recipe, Result, SCRATCH, Step, resolve_number,
+    resolve_word,
+};
 
 use super::Native;
 use super::client::Client;
-use super::copy::Copying;
-use crate::{Command, Image, Provider, Sandbox, Site, Spec, tree};
-
-/// How much of a failed step's output goes into its error.
-const LINES_SHOWN: usize = 15;
+use super::source::Files;
+use super::step::{BuildStep, Mount};
+use crate::{Image, Site, Spec, tree};
 
 pub fn build(native: &Native, recipe: &Recipe, site: &dyn Site) -> Result<Image> {
-    let image = native.base(&recipe.from, site)?;
+    match &recipe.foreign {
+        Some(foreign) => Err(foreign.why.clone()),
+        None => build_on(native, base(native, &recipe.from, site)?, recipe, site),
+    }
+}
+
+/// Applies the recipe's steps to `image`, which stands for its `from`.
+pub fn build_on(native: &Native, image: Image, recipe: &Recipe, site: &dyn Site) -> Result<Image> {
     if recipe.steps.is_empty() {
         return Ok(image);
     }
-    native.cached(Digest::of_value(&(image.digest(), recipe.digest())), &watcher(site), || {
-        let mut build =
-            Build { native, site, context: recipe.context, image, arguments: Env::new() };
-        for step in &recipe.steps {
-            build.apply(&step.operation).map_err(|error| error.at(&step.place, None))?;
+    let bases = recipe.stages.iter().map(|it| base(native, &it.from, site));
+    let bases = bases.collect::<Result<Vec<_>>>()?;
+    let secrets: BTreeMap<_, _> =
+        recipe.secrets().map(|it| (it, site.secret(it).is_some())).collect();
+    let key = Digest::of_value(&(&image, &bases, recipe.digest(), secrets));
+    native.cached(key, &watcher(site), || {
+        let (context, stages) = (OnceCell::new(), Vec::new());
+        let mut build = Build { native, site, recipe, context, stages };
+        for (stage, base) in recipe.stages.iter().zip(bases) {
+            build.stages.push(build.stage(base, &stage.steps)?);
         }
-        Ok(build.image)
+        build.stage(image, &recipe.steps)
     })
 }
 
-fn watcher(site: &dyn Site) -> impl Fn(Option<&str>) -> bool {
+fn base(native: &Native, name: &str, site: &dyn Site) -> Result<Image> {
+    if name == SCRATCH { Ok(Image::bare(Vec::new())) } else { native.base(name, site) }
+}
+
+pub fn watcher(site: &dyn Site) -> impl Fn(Option<&str>) -> bool {
     |news| {
         news.inspect(|it| site.announce(it));
         site.go_on()
     }
 }
 
-struct Build<'a> {
-    native: &'a Native,
-    site: &'a dyn Site,
-    context: Option<Digest>,
-    image: Image,
-    arguments: Env,
+/// What all stages share.
+pub struct Build<'a> {
+    pub native: &'a Native,
+    pub site: &'a dyn Site,
+    recipe: &'a Recipe,
+    /// Unpacked when a step first reads it.
+    context: OnceCell<Result<Files>>,
+    stages: Vec<Image>,
 }
 
 impl Build<'_> {
+    fn stage(&self, image: Image, steps: &[Step]) -> Result<Image> {
+        if let Some(step) = steps.first().filter(|_| image.has_triggers) {
+            return Err(Error::new("the base image has ONBUILD steps, which are not run")
+                .at(&step.place, None)
+                .hint("build it with `docker build`, and name the result as docker_image"));
+        }
+        let mut stage = Stage { build: self, variables: image.env.clone(), image };
+        for step in steps {
+            stage.apply(&step.operation).map_err(|error| error.at(&step.place, None))?;
+        }
+        Ok(stage.image)
+    }
+
+    /// Lends the files of a stage, or else of the context.
+    pub fn read<T>(
+        &self,
+        stage: Option<usize>,
+        look: impl FnOnce(&Files) -> Result<T>,
+    ) -> Result<T> {
+        let lacking = || Error::new("the recipe lacks the files that this step reads");
+        if let Some(stage) = stage {
+            return look(&Files::of_image(
+                self.native,
+                self.stages.get(stage).ok_or_else(lacking)?,
+            )?);
+        }
+        let unpack = || self.unpack(self.recipe.context.ok_or_else(lacking)?);
+        look(self.context.get_or_init(unpack).as_ref().map_err(Clone::clone)?)
+    }
+
+    pub fn unpack(&self, blob: Digest) -> Result<Files> {
+        Files::of_archive(self.native, &mut self.site.blobs().open(blob)?)
+    }
+}
+
+/// An image in the making.
+pub struct Stage<'a> {
+    pub build: &'a Build<'a>,
+    pub image: Image,
+    /// Those of `ENV` and of `ARG`. As in BuildKit, the later of the two counts.
+    pub variables: Env,
+}
+
+impl Stage<'_> {
     fn apply(&mut self, operation: &Operation) -> Result<()> {
         match operation {
             Operation::Env(pairs) => {
                 let pairs =
                     pairs.iter().map(|(name, value)| Ok((self.word(name)?, self.word(value)?)));
                 let pairs = pairs.collect::<Result<Vec<_>>>()?;
+                self.variables.extend(pairs.clone());
                 self.image.env.extend(pairs);
             }
             Operation::Arg { name, default: Some(value) } => {
-                self.arguments.insert(name.clone(), self.word(value)?);
+                self.variables.insert(name.clone(), self.word(value)?);
             }
             Operation::Arg { default: None, .. } => {}
             Operation::User(user) => self.image.user = Some(self.word(user)?),
             Operation::Workdir(path) => {
-                self.image.workdir = self.absolute(&self.word(path)?).to_string_lossy().into();
+                self.image.workdir = self.path(path)?.to_string_lossy().into();
                 // Starting the sandbox makes the folder.
-                self.layer(&"workdir", |_| Ok(()))?;
+                self.image = self.layer(&"workdir", |key| self.start(key, Vec::new())?.commit())?;
             }
-            Operation::Run(argv) => self.run(argv)?,
-            Operation::Copy { sources, destination } => self.copy(sources, destination)?,
+            Operation::Shell(argv) => self.image.shell = argv.clone(),
+            Operation::Entrypoint(line) => self.image.entrypoint = self.argv(line),
+            Operation::Command(line) => self.image.command = self.argv(line),
+            Operation::Health(health) => self.image.health = health.clone(),
+            Operation::Volume(paths) => self.image = self.make_volumes(paths)?,
+            Operation::Copy(copying) => self.image = self.copy(copying)?,
+            Operation::Lay { files, at } => self.image = self.lay(*files, at.as_ref())?,
+            Operation::Run { command, mounts, offline } => {
+                self.image = self.run(command, mounts, *offline)?;
+            }
         }
         Ok(())
     }
 
-    fn word(&self, word: &str) -> Result<String> {
-        resolve_word(word, &|name| self.image.env.get(name).or(self.arguments.get(name)).cloned())
+    pub fn word(&self, word: &str) -> Result<String> {
+        resolve_word(word, &|name| self.variables.get(name).cloned())
     }
 
-    fn absolute(&self, path: &str) -> PathBuf {
-        tree::resolve(&Path::new(&self.image.workdir).join(path), &mut |_| None)
+    pub fn number(&self, word: &str, radix: u32) -> Result<u32> {
+        resolve_number(word, radix, &|name| self.variables.get(name).cloned())
     }
 
-    /// Adds what `change` does in a sandbox as a layer. `key` must cover all that it depends on.
-    fn layer(
-        &mut self,
-        key: &impl serde::Serialize,
-        change: impl FnOnce(&mut Client) -> Result<()>,
-    ) -> Result<()> {
-        let key = Digest::of_value(&(&self.image, key));
-        self.image = self.native.cached(key, &watcher(self.site), || {
-            let mut image = self.image.clone();
-            let step = super::step::BuildStep { key, mounts: Vec::new(), streams: Vec::new() };
-            let mut sandbox = Client::start(
-                self.native,
-                &Spec::on(image.clone()),
-                self.site.blobs(),
-                Some(step),
-            )?;
-            change(&mut sandbox)?;
-            image.layers.push(sandbox.commit()?);
-            Ok(image)
+    /// The absolute path that a word names.
+    pub fn path(&self, word: &str) -> Result<PathBuf> {
+        Ok(tree::resolve(&Path::new(&self.image.workdir).join(self.word(word)?), &mut |_| None))
+    }
+
+    pub fn argv(&self, line: &CommandLine) -> Vec<String> {
+        match line {
+            CommandLine::Exec(argv) => argv.clone(),
+            CommandLine::Shell(text) => self.image.through_shell(text),
+        }
+    }
+
+    /// The image with the layer that `make` gives. `inputs` must cover all else that it depends on.
+    pub fn layer(
+        &self,
+        inputs: &impl Serialize,
+        make: impl FnOnce(Digest) -> Result<Digest>,
+    ) -> Result<Image> {
+        // What only matters once the image runs spoils no step's cache.
+        let (entrypoint, command, health) = Default::default();
+        let below = Image { entrypoint, command, health, ..self.image.clone() };
+        let key = Digest::of_value(&(&below, inputs));
+        let made = self.build.native.cached(key, &watcher(self.build.site), || {
+            Ok(Image { layers: [&below.layers[..], &[make(key)?]].concat(), ..below.clone() })
         })?;
-        Ok(())
+        Ok(Image { layers: made.layers, ..self.image.clone() })
     }
 
-    fn run(&mut self, argv: &[String]) -> Result<()> {
-        let (native, site, image) = (self.native, self.site, self.image.clone());
-        let arguments = self.arguments.clone();
-        let shown =
-            argv.strip_prefix(&["/bin/sh".to_owned(), "-c".to_owned()]).unwrap_or(argv).join(" ");
-        self.layer(&(argv, &arguments), |sandbox| {
-            site.announce(&format!("RUN {shown}"));
-            let (mut env, _connection) = site.connect(sandbox.listen()?)?;
-            env.extend(arguments.clone().into_iter().chain(image.env).chain(native.network_env()));
-            let command = Command { user: image.user, ..Command::new(argv, &env, &image.workdir) };
-            let exit = sandbox.run(&command, &mut || site.go_on())?;
-            if exit.code == 0 {
-                return Ok(());
-            }
-            let output = exit.output.text();
-            let lines: Vec<_> = output.lines().collect();
-            let tail = lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n");
-            let how = if exit.stopped {
-                "ran out of time".into()
-            } else {
-                format!("exited with {}", exit.code)
-            };
-            let error = Error::new(format!("`{shown:.200}` {how}\n{tail}").trim_end());
-            Err(match native.single_user() {
-                _ if image.on_host => error.hint(
-                    "the `host` image has no package manager of its own; import a real image",
-                ),
-                Some(why) => error.hint(format!("the sandbox has no user but root, because {why}")),
-                None => error,
-            })
-        })
-    }
-
-    fn copy(&mut self, sources: &[String], destination: &str) -> Result<()> {
-        let sources = sources.iter().map(|it| self.word(it)).collect::<Result<Vec<_>>>()?;
-        let destination = self.word(destination)?;
-        let context = self.context.ok_or_else(|| Error::new("COPY has no files to copy from"))?;
-        let (blobs, target) = (self.site.blobs(), self.absolute(&destination));
-        let mut copying = Copying::new(&sources, blobs.open(context)?, target.clone())?;
-        copying.into_folder |=
-            destination.ends_with('/') || destination.ends_with("/.") || destination == ".";
-        let mut files = Hasher::new();
-        copying.write(blobs.open(context)?, &mut files)?;
-        self.layer(&(Digest::from(&files), &target), |sandbox| {
-            let found = sandbox.in_image(std::slice::from_ref(&target))?.pop().flatten();
-            copying.makes_folder = found.is_none();
-            copying.into_folder |= found.is_some_and(|it| it.is_folder);
-            let mut tar = tempfile::tempfile().context("cannot make a temporary file")?;
-            let placed = copying.write(blobs.open(context)?, &mut tar)?;
-            if let Some(folder) =
-                sandbox.in_image(&placed)?.into_iter().flatten().find(|it| it.is_folder)
-            {
-                return Err(Error::new(format!(
-                    "COPY would put a file in place of the folder {}",
-                    folder.path.display()
-                )));
-            }
-            io::Seek::rewind(&mut tar).context("cannot read a temporary file")?;
-            sandbox.import(&mut tar, &[])
-        })
+    /// Each mount comes with the archive that fills it, if one does.
+    pub fn start(&self, key: Digest, mounts: Vec<(Mount, Option<Filling>)>) -> Result<Client> {
+        let (mounts, streams): (_, Vec<_>) = mounts.into_iter().unzip();
+        let step = BuildStep { key, mounts, streams: streams.into_iter().flatten().collect() };
+        let spec = Spec::on(self.image.clone());
+        Client::start(self.build.native, &spec, self.build.site.blobs(), Some(step))
     }
 }
+
+pub type Filling = Box<dyn std::io::Read + Send>;

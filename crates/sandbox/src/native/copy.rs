@@ -1,118 +1,300 @@
-//! A Dockerfile's `COPY`: which files of the context go where.
+//! The steps that put files into an image: `COPY`, `ADD`, `VOLUME` and what a Compose file mounts.
 
-use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
-use trialrun_core::{Context, Error, Result};
+use tar::EntryType;
+use trialrun_core::{CONTENT, Context, Copying, Digest, Error, Result, is_git_url, is_url};
 
+use super::add;
+use super::build::Stage;
+use super::client::Client;
+use super::source::{Files, spooled};
+use super::step::Access;
 use super::stub::name;
-use crate::tree;
+use crate::sources::{Item, Match, Packing};
+use crate::{Image, Sandbox};
 
-pub struct Copying {
-    /// Each as it is named, and where that leads in the context.
-    sources: Vec<(PathBuf, PathBuf)>,
+const MAX_ACCOUNTS_BYTES: u64 = 16 << 20;
+
+/// A step's sources and settings, with their words resolved.
+#[derive(serde::Serialize)]
+struct Order {
+    paths: Vec<String>,
+    urls: Vec<String>,
+    texts: Vec<(String, String)>,
+    destination: PathBuf,
+    ends_in_slash: bool,
+    owner: Option<String>,
+    mode: Option<u32>,
+    adds: bool,
+    checksum: Option<String>,
+}
+
+impl Stage<'_> {
+    pub fn copy(&self, copying: &Copying) -> Result<Image> {
+        let order = self.order(copying)?;
+        if order.paths.is_empty() {
+            return self.carry_out(&order, None);
+        }
+        self.build.read(copying.from, |files| self.carry_out(&order, Some(files)))
+    }
+
+    fn order(&self, copying: &Copying) -> Result<Order> {
+        let sources = copying.sources.iter().map(|it| self.word(it)).collect::<Result<Vec<_>>>()?;
+        if copying.adds && sources.iter().any(|it| is_git_url(it)) {
+            return Err(
+                Error::new("ADD of a git repository is not built").hint("use RUN git clone")
+            );
+        }
+        let (urls, paths) = sources.into_iter().partition(|it| copying.adds && is_url(it));
+        let text = |(name, text): &(String, String)| Ok((self.word(name)?, self.word(text)?));
+        let optional = |word: &Option<String>| word.as_deref().map(|it| self.word(it)).transpose();
+        let written = self.word(&copying.destination)?;
+        Ok(Order {
+            paths,
+            urls,
+            texts: copying.texts.iter().map(text).collect::<Result<_>>()?,
+            destination: self.path(&copying.destination)?,
+            ends_in_slash: matches!(written.rsplit('/').next(), Some("" | "." | "..")),
+            owner: optional(&copying.owner)?.filter(|it| !it.is_empty()),
+            mode: copying.mode.as_deref().map(|it| self.number(it, 8)).transpose()?,
+            adds: copying.adds,
+            checksum: optional(&copying.checksum)?,
+        })
+    }
+
+    fn carry_out(&self, order: &Order, files: Option<&Files>) -> Result<Image> {
+        let (native, mut found) = (self.build.native, Vec::new());
+        for (files, path) in files.iter().cycle().zip(&order.paths) {
+            found.extend(files.find(path)?);
+        }
+        let contents = files.map(|it| it.digest(&found)).transpose()?;
+        self.layer(&("copy", order, contents), |key| {
+            let mut sandbox = self.start(key, Vec::new())?;
+            let owner = order.owner.as_deref().map(|it| owner(&mut sandbox, it)).transpose()?;
+            let (destination, is_folder) = follow(&mut sandbox, &order.destination)?;
+            let several = found.len() + order.urls.len() + order.texts.len() > 1;
+            let into_folder = is_folder || order.ends_in_slash || several;
+            let mut placing =
+                Placing { sandbox, destination, into_folder, owner, made: Vec::new() };
+            let access = |mode| Access {
+                owner: owner.unwrap_or_default(),
+                mode: order.mode.unwrap_or(mode),
+            };
+            if let Some(files) = files {
+                self.place_found(&mut placing, files, &found, order)?;
+            }
+            for url in &order.urls {
+                let target = placing.file(add::file_name(url).as_ref())?;
+                let body = add::download(self.build, url, order.checksum.as_deref())?;
+                let size = body.metadata().context("cannot read a temporary file")?.len();
+                placing
+                    .put(spooled(native, |out| access(0o600).file(&target, size, body, out))?)?;
+            }
+            for (name, text) in &order.texts {
+                let (target, size) = (placing.file(name.as_ref())?, text.len() as u64);
+                placing.put(spooled(native, |out| {
+                    access(0o644).file(&target, size, text.as_bytes(), out)
+                })?)?;
+            }
+            placing.sandbox.commit()
+        })
+    }
+
+    fn place_found(
+        &self,
+        placing: &mut Placing,
+        files: &Files,
+        found: &[Match],
+        order: &Order,
+    ) -> Result<()> {
+        let (native, owner) = (self.build.native, placing.owner);
+        // An archive is known only by its content, so `ADD` takes its sources one at a time.
+        for batch in found.chunks(if order.adds { 1 } else { usize::MAX }) {
+            let mut items = Vec::new();
+            for Match { named, real, is_folder } in batch {
+                let target =
+                    if *is_folder { placing.folder()? } else { placing.file(named.as_ref())? };
+                items.push(Item { real: real.clone(), target: target.into(), itself: !is_folder });
+            }
+            let mut tar = files.pack(native, Packing { items, owner, mode: order.mode })?;
+            if order.adds && !batch[0].is_folder && add::holds_archive(&mut tar)? {
+                let folder = placing.folder()?;
+                tar = spooled(native, |out| add::unpack(tar, &folder, owner, out))?;
+            }
+            placing.put(tar)?;
+        }
+        Ok(())
+    }
+
+    pub fn lay(&self, files: Digest, at: &Path) -> Result<Image> {
+        self.layer(&("lay", files, at), |key| {
+            let mut sandbox = self.start(key, Vec::new())?;
+            let (at, _) = follow(&mut sandbox, at)?;
+            if at.parent().is_none() {
+                return Err(Error::new("nothing can be mounted on /").hint("name a folder in it"));
+            }
+            // Unpacking a device removes what was there, and makes nothing.
+            let mut removal = Vec::new();
+            Access::default().entry(EntryType::Char, &at, 0, io::empty(), &mut removal)?;
+            sandbox.import(&mut &removal[..], &[])?;
+            let items =
+                vec![Item { real: format!("/{CONTENT}").into(), target: at.into(), itself: true }];
+            let packing = Packing { items, ..Packing::default() };
+            sandbox
+                .import(&mut self.build.unpack(files)?.pack(self.build.native, packing)?, &[])?;
+            sandbox.commit()
+        })
+    }
+
+    /// A container has a folder for each volume, so the image gets one.
+    pub fn make_volumes(&self, words: &[String]) -> Result<Image> {
+        let paths = words.iter().map(|it| self.path(it)).collect::<Result<Vec<_>>>()?;
+        self.layer(&("volumes", &paths), |key| {
+            let mut sandbox = self.start(key, Vec::new())?;
+            paths.iter().try_for_each(|it| make_folders(&mut sandbox, it, None))?;
+            sandbox.commit()
+        })
+    }
+}
+
+/// The sandbox of one `COPY` or `ADD`.
+struct Placing {
+    sandbox: Client,
     destination: PathBuf,
     /// A file goes into the destination, instead of taking its name.
-    pub into_folder: bool,
-    /// The destination is not there yet, so a source folder lends it its own mode.
-    pub makes_folder: bool,
+    into_folder: bool,
+    owner: Option<(u32, u32)>,
+    made: Vec<PathBuf>,
 }
 
-impl Copying {
-    /// A link that is named is followed. One inside a copied folder stays a link.
-    pub fn new(patterns: &[String], context: impl Read, destination: PathBuf) -> Result<Self> {
-        let mut paths = BTreeMap::from([(PathBuf::from("/"), None)]);
-        each_entry(context, |path, entry| {
-            paths.insert(path, entry.link_name()?.map(PathBuf::from));
-            Ok(())
-        })?;
-        let mut sources = Vec::new();
-        for pattern in patterns {
-            let given = tree::resolve(pattern.as_ref(), &mut |_| None);
-            let mut named = vec![given.clone()];
-            if pattern.contains(['*', '?', '[']) {
-                // Docker knows no alternatives.
-                let text = given.to_string_lossy().replace('{', "[{]").replace('}', "[}]");
-                let glob = GlobBuilder::new(&text).literal_separator(true).build();
-                let glob = glob.context("cannot read COPY's source")?.compile_matcher();
-                named = paths
-                    .keys()
-                    .filter(|it| it.parent().is_some() && glob.is_match(it))
-                    .cloned()
-                    .collect();
-            }
-            for path in named {
-                let real = tree::resolve(&path, &mut |step| paths.get(step)?.clone());
-                if !paths.contains_key(&real) {
-                    return Err(Error::new(format!("COPY finds no `{}`", name(&path).display()))
-                        .hint("sources are relative to the Dockerfile's folder, less what .dockerignore names"));
-                }
-                sources.push((path, real));
-            }
-        }
-        Ok(Self { into_folder: sources.len() > 1, sources, destination, makes_folder: true })
+impl Placing {
+    /// Makes the destination a folder.
+    fn folder(&mut self) -> Result<PathBuf> {
+        self.make(self.destination.clone())
     }
 
-    /// Writes the chosen entries of the context under their new names. Gives those that are files.
-    pub fn write(&self, context: impl Read, out: impl Write) -> Result<Vec<PathBuf>> {
-        let (mut builder, mut files) = (tar::Builder::new(out), Vec::new());
-        each_entry(context, |path, entry| {
-            let (mut header, link) =
-                (entry.header().clone(), entry.link_name()?.map(PathBuf::from));
-            let is_folder = header.entry_type().is_dir();
-            let targets =
-                self.sources.iter().filter_map(|source| self.target(source, &path, is_folder));
-            let (targets, mut shared) = (Vec::from_iter(targets), Vec::new());
-            if targets.len() > 1 {
-                entry.read_to_end(&mut shared)?;
+    /// Where a file of this name goes. Its folder is made.
+    fn file(&mut self, named: &Path) -> Result<PathBuf> {
+        match (self.destination.parent().filter(|_| !self.into_folder), named.file_name()) {
+            (Some(parent), _) => self.make(parent.into()).map(|_| self.destination.clone()),
+            (None, Some(name)) => Ok(self.folder()?.join(name)),
+            (None, None) => {
+                Err(Error::new("the source has no file name").hint("end the destination with one"))
             }
-            for target in targets {
-                match &link {
-                    Some(link) => builder.append_link(&mut header, name(&target), link)?,
-                    None => builder.append_data(
-                        &mut header,
-                        name(&target),
-                        shared.chain(&mut *entry),
-                    )?,
-                }
-                files.extend((!is_folder && link.is_none()).then_some(target));
-            }
-            Ok(())
-        })?;
-        builder.finish().map(|()| files).context("cannot copy")
+        }
     }
 
-    fn target(
-        &self,
-        (named, real): &(PathBuf, PathBuf),
-        path: &Path,
-        is_folder: bool,
-    ) -> Option<PathBuf> {
-        match path.strip_prefix(real).ok()? {
-            // Of a folder, only the contents are copied.
-            rest if path != real => Some(self.destination.join(rest)),
-            _ if is_folder => (self.makes_folder && self.destination.parent().is_some())
-                .then(|| self.destination.clone()),
-            _ if self.into_folder || self.destination.parent().is_none() => {
-                Some(self.destination.join(named.file_name()?))
-            }
-            _ => Some(self.destination.clone()),
+    fn make(&mut self, folder: PathBuf) -> Result<PathBuf> {
+        if !self.made.contains(&folder) {
+            make_folders(&mut self.sandbox, &folder, self.owner)?;
+            self.made.push(folder.clone());
         }
+        Ok(folder)
+    }
+
+    fn put(&mut self, mut tar: File) -> Result<()> {
+        let files = regular_files(&mut tar).context("cannot read a temporary file")?;
+        if let Some(folder) =
+            self.sandbox.in_image(&files)?.iter().flatten().find(|it| it.is_folder)
+        {
+            let path = folder.path.display();
+            return Err(Error::new(format!("this would put a file in place of the folder {path}")));
+        }
+        self.sandbox.import(&mut BufReader::new(tar), &[])
     }
 }
 
-fn each_entry<R: Read>(
-    context: R,
-    mut take: impl FnMut(PathBuf, &mut tar::Entry<R>) -> io::Result<()>,
-) -> Result<()> {
-    let visit = |entry: io::Result<tar::Entry<R>>| {
-        let mut entry = entry?;
-        take(Path::new("/").join(entry.path()?).components().collect(), &mut entry)
+fn regular_files(tar: &mut File) -> io::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in tar::Archive::new(&mut *tar).entries_with_seek()? {
+        let entry = entry?;
+        if entry.header().entry_type().is_file() {
+            files.push(Path::new("/").join(entry.path()?));
+        }
+    }
+    tar.rewind().map(|()| files)
+}
+
+/// Where a path leads in the image, and whether a folder is there.
+fn follow(sandbox: &mut Client, path: &Path) -> Result<(PathBuf, bool)> {
+    let found = sandbox.in_image(&[path.into()])?.pop().flatten();
+    Ok(found.map_or((path.into(), false), |it| (it.path, it.is_folder)))
+}
+
+/// Those that the image has already keep their owner and mode.
+fn make_folders(sandbox: &mut Client, path: &Path, owner: Option<(u32, u32)>) -> Result<()> {
+    let paths: Vec<_> = path.ancestors().map(PathBuf::from).collect();
+    let access = Access { owner: owner.unwrap_or_default(), mode: 0o755 };
+    for (path, found) in paths.iter().zip(sandbox.in_image(&paths)?).rev() {
+        match found {
+            Some(found) if found.is_folder => {}
+            Some(_) => return Err(Error::new(format!("{} is not a folder", path.display()))),
+            None => {
+                let mut tar = Vec::new();
+                access.entry(EntryType::Directory, path, 0, io::empty(), &mut tar)?;
+                sandbox.import(&mut &tar[..], &[])?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The ids for `--chown`. With no group, a name brings its own, and a number stands for both.
+fn owner(sandbox: &mut Client, text: &str) -> Result<(u32, u32)> {
+    let mut look_up = |file: &str, kind: &str, name: &str| {
+        if let Ok(id) = if name == "root" { Ok(0) } else { name.parse::<u16>() } {
+            return Ok((id.into(), id.into()));
+        }
+        let table = sandbox.read(file.as_ref(), MAX_ACCOUNTS_BYTES)?.unwrap_or_default();
+        let table = String::from_utf8_lossy(&table);
+        let mut rows = table.lines().map(|line| line.split(':').collect::<Vec<_>>());
+        let row = rows.find(|row| row[0] == name).unwrap_or_default();
+        let id = |column: usize| row.get(column)?.parse::<u32>().ok();
+        id(2).map(|own| (own, id(3).unwrap_or(own))).ok_or_else(|| {
+            Error::new(format!("the image has no {kind} `{name}`"))
+                .hint("add it in an earlier step, or give a number up to 65535")
+        })
     };
-    tar::Archive::new(context)
-        .entries()
-        .and_then(|mut it| it.try_for_each(visit))
-        .context("cannot copy")
+    match text.split_once(':') {
+        Some((user, group)) => {
+            Ok((look_up("/etc/passwd", "user", user)?.0, look_up("/etc/group", "group", group)?.0))
+        }
+        None => look_up("/etc/passwd", "user", text),
+    }
+}
+
+impl Access {
+    /// Writes an archive of one file.
+    pub fn file(
+        self,
+        path: &Path,
+        size: u64,
+        data: impl Read,
+        out: &mut dyn io::Write,
+    ) -> Result<()> {
+        self.entry(EntryType::Regular, path, size, data, out)
+    }
+
+    fn entry(
+        self,
+        kind: EntryType,
+        path: &Path,
+        size: u64,
+        data: impl Read,
+        out: &mut dyn io::Write,
+    ) -> Result<()> {
+        let (mut builder, mut header) = (tar::Builder::new(out), tar::Header::new_gnu());
+        header.set_entry_type(kind);
+        header.set_size(size);
+        header.set_mode(self.mode);
+        header.set_uid(self.owner.0.into());
+        header.set_gid(self.owner.1.into());
+        let written = builder.append_data(&mut header, name(path), data);
+        written
+            .and_then(|()| builder.finish())
+            .context(format_args!("cannot write {}", path.display()))
+    }
 }

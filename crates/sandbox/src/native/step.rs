@@ -6,8 +6,7 @@ use std::io::Read;
 use serde::{Deserialize, Serialize};
 use trialrun_core::Digest;
 
-/// The one file or folder at the top of the archive that fills a mount.
-pub const CONTENT: &str = "content";
+use crate::sources::Packing;
 
 /// What sets the sandbox of a build step apart.
 pub struct BuildStep {
@@ -34,39 +33,22 @@ pub enum Backing {
     /// Empty, with room for this many bytes.
     Memory(u64),
     /// A folder beside the layers, which outlasts the step.
-    Cache { key: Digest, owner: (u32, u32), mode: u32 },
+    Cache(Digest, Access),
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Access {
+    pub owner: (u32, u32),
+    pub mode: u32,
 }
 
 /// A question for the process that holds the files that `COPY` reads.
 #[derive(Serialize, Deserialize)]
 pub enum Question {
-    /// Answered with the [`Match`]es of one source, which may hold wildcards.
+    /// Answered with the matches of one source, which may hold wildcards.
     Find(String),
     /// Answered with a digest of the archive, which leaves file times out.
     Digest(Packing),
     /// Answered with a stream of the archive.
     Pack(Packing),
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Match {
-    pub named: OsString,
-    /// Where the name leads.
-    pub real: OsString,
-    pub is_folder: bool,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Packing {
-    pub items: Vec<Item>,
-    pub owner: Option<(u32, u32)>,
-    pub mode: Option<u32>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Item {
-    pub real: OsString,
-    pub target: OsString,
-    /// Without this, a folder stands for its contents alone.
-    pub itself: bool,
 }

@@ -37,6 +37,15 @@ impl Native {
         self.christen(&name, image)
     }
 
+    /// Gives a built image a name, under which it can be used, exported and pushed.
+    pub fn name(&self, image: Image, name: &str) -> Result<Image> {
+        if image.engine_image.is_some() {
+            return Err(Error::new("an image that lies on a container engine's cannot be named")
+                .hint("build it with --sandbox native"));
+        }
+        self.christen(&usable(name)?, image)
+    }
+
     fn read_archive(&self, path: &Path) -> Result<Image> {
         let open = || File::open(path).and_then(oci::decompressed).map_err(Error::new);
         let not_tar = |_| Error::new("it is not a tar file, plain or compressed with gzip or zstd");
@@ -98,17 +107,7 @@ impl Native {
             layers.retain(|it| *it != layer);
             layers.push(layer);
         }
-        let (Defaults { env, working_dir, user, .. }, mut image) =
-            (config.config.unwrap_or_default(), bare(layers, false));
-        image.env.extend(
-            env.iter()
-                .flatten()
-                .filter_map(|it| it.split_once('='))
-                .map(|(name, value)| (name.into(), value.into())),
-        );
-        image.workdir = working_dir.filter(|it| it.starts_with('/')).unwrap_or(image.workdir);
-        image.user = user.filter(|it| !it.is_empty());
-        Ok(image)
+        Ok(config.config.unwrap_or_default().image(layers))
     }
 
     /// Writes an OCI archive, which [`Native::import`] and `docker load` read.
@@ -136,13 +135,7 @@ impl Native {
             parts.push(part);
         }
         let layers: Vec<_> = parts.iter().map(|it| it.0.clone()).collect();
-        let env = image.env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let defaults = Defaults {
-            env: Some(env),
-            working_dir: Some(image.workdir),
-            user: image.user,
-            entrypoint: None,
-        };
+        let defaults = Defaults::of(image);
         let rootfs = RootFs { kind: "layers".into(), diff_ids };
         let config = self.spool_document(
             oci::CONFIG,
@@ -175,7 +168,7 @@ impl Native {
     }
 
     /// In the cache, because `/tmp` may be too small for a layer.
-    fn spool(&self) -> Result<File> {
+    pub(super) fn spool(&self) -> Result<File> {
         tempfile::tempfile_in(&self.folder).context("cannot make a temporary file")
     }
 }
@@ -189,7 +182,7 @@ fn usable(name: &str) -> Result<String> {
     Ok(name)
 }
 
-struct Watched<'a, R>(R, Watcher<'a>);
+pub(super) struct Watched<'a, R>(pub R, pub Watcher<'a>);
 
 impl<R: Read> Read for Watched<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

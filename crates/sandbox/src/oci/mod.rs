@@ -2,7 +2,8 @@
 
 pub mod archive;
 mod credentials;
-mod reference;
+pub mod defaults;
+pub mod reference;
 pub mod registry;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -11,6 +12,8 @@ use ring::digest::{Context as Sha, SHA256};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use trialrun_core::{Context, Error, Result};
+
+pub use self::defaults::Defaults;
 
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
@@ -67,15 +70,6 @@ pub struct Config {
     pub platform: Platform,
     pub config: Option<Defaults>,
     pub rootfs: RootFs,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct Defaults {
-    pub env: Option<Vec<String>>,
-    pub working_dir: Option<String>,
-    pub user: Option<String>,
-    pub entrypoint: Option<Vec<String>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -26,6 +26,19 @@ const PAUSES: [u64; 3] = [1, 3, 9];
 const MAX_PAUSE_SEC: u64 = 30;
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
 
+/// The settings of a client that trusts what this machine trusts.
+pub fn client() -> ureq::config::ConfigBuilder<ureq::typestate::AgentScope> {
+    let roots = rustls_native_certs::load_native_certs().certs;
+    let roots: Vec<_> = roots.iter().map(|it| Certificate::from_der(it).to_owned()).collect();
+    #[expect(deprecated, reason = "the gateway uses ring too, and it builds without CMake")]
+    let ciphers = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(ciphers)
+        .root_certs(RootCerts::new_with_certs(&roots));
+    let config = Agent::config_builder().tls_config(tls.build());
+    config.timeout_connect(PATIENCE).timeout_per_read(PATIENCE).timeout_per_write(PATIENCE)
+}
+
 pub struct Registry<'a> {
     reference: Reference,
     docker_config: Option<&'a Path>,
@@ -36,17 +49,7 @@ pub struct Registry<'a> {
 impl<'a> Registry<'a> {
     pub fn new(name: &str, docker_config: Option<&'a Path>) -> Result<Self> {
         let reference = Reference::parse(name)?;
-        let roots = rustls_native_certs::load_native_certs().certs;
-        let roots: Vec<_> = roots.iter().map(|it| Certificate::from_der(it).to_owned()).collect();
-        #[expect(deprecated, reason = "the gateway uses ring too, and it builds without CMake")]
-        let ciphers = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(ciphers)
-            .root_certs(RootCerts::new_with_certs(&roots));
-        let mut config =
-            Agent::config_builder().tls_config(tls.build()).http_status_as_error(false);
-        config =
-            config.timeout_connect(PATIENCE).timeout_per_read(PATIENCE).timeout_per_write(PATIENCE);
+        let mut config = client().http_status_as_error(false);
         if reference.origin().starts_with("http:") {
             config = config.proxy(None);
         }

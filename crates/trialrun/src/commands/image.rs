@@ -2,12 +2,16 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use trialrun_core::{Context, Result};
+use trialrun_core::{Context, Error, Result};
+use trialrun_engine::{Built, load_tasks};
+use trialrun_formats::Loaded;
 use trialrun_sandbox::{Image, Native};
+use trialrun_store::Store;
 
 use crate::exit::{Exit, Outcome};
+use crate::flags::{self, JudgeFlags, SandboxFlags};
 use crate::project::Project;
-use crate::view::{self, table};
+use crate::view::{self, progress::Progress, table};
 
 #[derive(clap::Subcommand)]
 pub enum Args {
@@ -20,6 +24,8 @@ pub enum Args {
     },
     /// Fetch an image from its registry, or fetch it again
     Pull { name: String },
+    /// Build the images of tasks ahead of a run
+    Build(BuildArgs),
     /// Write an image as an archive that `image import` and `docker load` read
     Export {
         name: String,
@@ -38,7 +44,30 @@ pub enum Args {
     Remove { name: String },
 }
 
+#[derive(clap::Args)]
+pub struct BuildArgs {
+    /// Task folders, folders of them, or datasets
+    #[arg(required = true)]
+    tasks: Vec<String>,
+
+    /// Give the agent's image of one task this name, to use, export or push it by
+    #[arg(long)]
+    name: Option<String>,
+
+    /// Build a task's Dockerfile even if it names a docker_image
+    #[arg(long)]
+    force_build: bool,
+
+    #[command(flatten)]
+    sandbox: SandboxFlags,
+}
+
 pub fn run(args: Args, project: &Project) -> Outcome {
+    // A build may be another provider's, where the native one cannot start.
+    let args = match args {
+        Args::Build(args) => return build(args, project),
+        other => other,
+    };
     let native = Native::new(&project.sandbox_options()?)?;
     let describe = |name: &str, image: &Image| json!({ "name": name, "digest": image.digest() });
     let arrived = |how: &str, name: &str, image: Image| {
@@ -65,6 +94,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
             native.push(&name, destination)?;
             project.print(&json!({ "pushed": destination }), || format!("Pushed {destination}"))
         }
+        Args::Build(_) => unreachable!("it was handled above"),
         Args::List => {
             let images = native.names()?;
             let listed: Vec<_> = images.iter().map(|(name, image)| describe(name, image)).collect();
@@ -82,6 +112,38 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         }
     }?;
     Ok(Exit::Done)
+}
+
+fn build(args: BuildArgs, project: &Project) -> Outcome {
+    let (scratch, _folder) = project.scratch_store()?;
+    let store = if Store::exists(project.store_folder()) { project.store()? } else { scratch };
+    let Loaded { mut tasks, warnings } = load_tasks(&args.tasks, &store)?;
+    view::warn(&warnings);
+    if args.name.is_some() && (tasks.len() != 1 || tasks[0].is_held_out()) {
+        let error = Error::new("--name is for one task that is not held out");
+        return Err(error.hint("give that task's own folder").into());
+    }
+    for image in tasks.iter_mut().map(|it| &mut it.environment.image).filter(|_| args.force_build) {
+        *image = image.fallback.take().map_or(image.clone(), |it| *it);
+    }
+    let settings = flags::settings(project, &args.sandbox, &JudgeFlags::default())?;
+    let (engine, mut progress) = (project.engine(store, &args.sandbox)?, Progress::default());
+    let built = engine.build_images(&tasks, &settings, &mut |events| progress.show(events))?;
+    if let Some((name, image)) = args.name.zip(built.first().and_then(|it| it.image.clone())) {
+        Native::new(&project.sandbox_options()?)?.name(image, &name)?;
+    }
+    project.print(&json!({ "images": built }), || {
+        let digest = |it: &Built| it.digest.map_or("failed".into(), |it| it.short());
+        let rows = built.iter().map(|it| [it.task.clone(), it.service.clone(), digest(it)]);
+        table(["task", "service", "image"], rows)
+    })?;
+    let errors: Vec<_> = built.iter().filter_map(|it| it.error.as_ref()).collect();
+    errors.iter().for_each(|error| view::log(&view::problem("error", error)));
+    Ok(match errors.is_empty() {
+        _ if engine.is_cancelled() => Exit::Interrupted,
+        true => Exit::Done,
+        false => Exit::Incomplete,
+    })
 }
 
 /// A file that is already there is replaced only by a whole one.

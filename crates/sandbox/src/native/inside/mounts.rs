@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, OFlags};
 use rustix::mount::{self, UnmountFlags};
+use trialrun_core::CONTENT;
 
-use super::super::step::{Backing, CONTENT, Mount};
+use super::super::step::{Access, Backing, Mount};
 use super::super::wire::Channel;
 use super::root::{mount_memory, staged};
 use super::{Doing, layer_folder, sys};
@@ -60,7 +61,7 @@ fn prepare(channel: &Channel, backing: &Backing, own: &Path) -> io::Result<PathB
             mount_memory(own, &format!("mode=1777,size={bytes}"))?;
             return Ok(own.to_owned());
         }
-        Backing::Cache { key, owner: (uid, gid), mode } => {
+        Backing::Cache(key, Access { owner: (uid, gid), mode }) => {
             chown(own, Some(uid), Some(gid))?;
             fs::set_permissions(own, fs::Permissions::from_mode(mode))?;
             let (folder, once) = (layer_folder(key), rustix::fs::RenameFlags::NOREPLACE);
