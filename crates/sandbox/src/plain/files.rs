@@ -11,7 +11,7 @@ use rustix::fs::{CWD, FileType, OFlags};
 use trialrun_core::{Change, ChangeKind};
 
 use super::launch::without_forks;
-use super::paths::{Paths, under};
+use super::paths::{Paths, is_system, under};
 use crate::tree::{self, Entry, Packer, Unpacking};
 use crate::{Captured, Found, Selection, TESTS, VERDICTS};
 
@@ -259,6 +259,9 @@ impl Files {
     }
 
     pub fn in_image(&self, path: &Path) -> Option<Found> {
+        if is_system(path) {
+            return find("/".as_ref(), path);
+        }
         let laid_out = self.at_start.get(path).filter(|it| it.written.is_none());
         let found = self.image.as_ref().and_then(|image| find(image, path));
         found.or(laid_out.map(|_| Found { path: path.into(), is_folder: true }))

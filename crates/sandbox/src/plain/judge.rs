@@ -8,6 +8,7 @@ use std::path::Path;
 
 use rustix::fs::CWD;
 use rustix::process::Pid;
+use trialrun_core::{Change, ChangeKind};
 
 use super::errand;
 use super::files::{self, Files};
@@ -15,7 +16,9 @@ use super::launch::{Launcher, without_forks};
 use super::paths::under;
 use super::processes::{self, Processes};
 use super::yard::Scratch;
-use crate::{Command, TESTS, UNTRUSTED, VERDICTS, tree};
+use crate::{
+    Command, JudgeRules, Judged, Launch, TESTS, UNTRUSTED, VERDICTS, Writer, Writes, tree,
+};
 
 const LOGS: &str = "/logs";
 
@@ -23,7 +26,7 @@ pub struct Judge {
     // Ends the processes, so it is dropped before their files.
     pub processes: Processes,
     pub launcher: Launcher,
-    private_env: Vec<String>,
+    rules: JudgeRules,
     door: UnixListener,
     errands: Vec<(Pid, UnixStream)>,
     verdicts: OwnedFd,
@@ -36,7 +39,7 @@ impl Judge {
         agent: &Launcher,
         files: &Files,
         tests: &mut dyn Read,
-        private_env: &[String],
+        rules: &JudgeRules,
     ) -> io::Result<Self> {
         let folder = Scratch::within(trial, "j")?;
         let (place, mut paths) = (&*folder.0, agent.paths.clone());
@@ -75,7 +78,7 @@ impl Judge {
         Ok(Self {
             processes: Processes::new(trial, "judge"),
             launcher: Launcher { paths, profile },
-            private_env: private_env.to_vec(),
+            rules: rules.clone(),
             errands: Vec::new(),
             _folder: folder,
             door,
@@ -118,7 +121,7 @@ impl Judge {
         let (Command { argv, mut env, workdir, .. }, streams) = errand::receive(stream)?;
         stream.set_nonblocking(true)?;
         let paths = &self.launcher.paths;
-        env.retain(|(name, _)| !self.private_env.iter().any(|it| name == it.as_str()));
+        env.retain(|(name, _)| !self.rules.private_env.iter().any(|it| name == it.as_str()));
         let command = Command {
             argv: argv.iter().map(|it| paths.word_outward(it)).collect(),
             env: env.into_iter().map(|(name, it)| (name, paths.word_outward(&it))).collect(),
@@ -128,12 +131,23 @@ impl Judge {
         Ok(self.processes.add(agent.spawn(&command, &self.processes.mark, streams)?))
     }
 
-    pub fn close(mut self) -> io::Result<Vec<(String, Option<Vec<u8>>)>> {
+    /// Who wrote what is not known, so every file of the verdict is put down to one writer. That
+    /// still shows a reward which the grader itself never writes.
+    pub fn close(mut self) -> io::Result<Judged> {
         self.processes.kill();
-        let (files, leaving) =
-            (tree::verdict_files(self.verdicts.as_fd())?, self.launcher.paths.leaving());
-        let back =
-            |(name, bytes): (_, Option<_>)| (name, bytes.map(|it| tree::rewritten(it, &leaving)));
-        Ok(files.into_iter().map(back).collect())
+        let (mut files, mut changes) = (Vec::new(), Vec::new());
+        let leaving = self.launcher.paths.leaving();
+        for (name, bytes) in tree::verdict_files(self.verdicts.as_fd())? {
+            let path = Path::new(VERDICTS).join(&name);
+            if self.rules.deny.iter().flat_map(|it| &it.changes).all(|it| it.path != path) {
+                let size = bytes.as_ref().map_or(0, |it| it.len() as u64);
+                changes.push(Change { path, kind: ChangeKind::File { size } });
+                files.push((name, bytes.map(|it| tree::rewritten(it, &leaving))));
+            }
+        }
+        let unknown =
+            Launch { program: "some program".into(), interprets: false, script: "".into() };
+        let writer = Writer { lineage: vec![unknown], ..Writer::default() };
+        Ok(Judged { files, writes: vec![Writes { writer, changes }], late: Vec::new() })
     }
 }

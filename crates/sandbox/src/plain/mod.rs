@@ -17,6 +17,9 @@ mod paths;
 mod processes;
 mod profile;
 mod sandbox;
+#[cfg(test)]
+mod tests;
+mod turn;
 mod yard;
 
 use std::fs;
@@ -35,6 +38,7 @@ use self::paths::{Paths, is_shared, is_system};
 use self::processes::Processes;
 use self::profile::{Profile, SANDBOX_EXEC};
 use self::sandbox::Trial;
+use self::turn::Turn;
 use self::yard::{Scratch, Yard};
 use crate::{
     CERTIFICATE_VARIABLES, Command, Content, Folder, Image, Options, Provider, Sandbox, Site, Spec,
@@ -112,7 +116,7 @@ impl Plain {
         let all = [
             ("files", true, held),
             ("network", true, held),
-            ("loopback", true, held && !spec.services),
+            ("loopback", true, false),
             ("processes", true, false),
             ("users", true, false),
             ("grading", true, false),
@@ -179,6 +183,7 @@ impl Plain {
 
     fn lay_out(&self, spec: &Spec, blobs: &dyn Blobs) -> Result<Trial> {
         let action = "cannot lay out the sandbox";
+        let turn = spec.services.then(Turn::wait);
         let folder = Scratch::within(&self.yard.folder.0, "t").context(action)?;
         let root = folder.0.join("root");
         let agent = self.view(&root, spec)?;
@@ -217,6 +222,7 @@ impl Plain {
             processes: Processes::new(&folder.0, "agent"),
             judge: None,
             isolation: self.isolation(spec),
+            _turn: turn,
             _yard: self.yard.clone(),
             agent,
             files,
@@ -254,11 +260,7 @@ impl Provider for Plain {
         let mut trial = self.lay_out(spec, blobs)?;
         // A profile that macOS rejects must be a fault, and never pass for the agent's crash.
         if self.confined {
-            let probe = Command::new(
-                ["/bin/bash", "-c", ": >/tmp/ok && /bin/rm /tmp/ok"],
-                &Env::new(),
-                "/",
-            );
+            let probe = Command::new(["/bin/bash", "-c", "/bin/ls >/dev/null"], &Env::new(), "/");
             let exit = trial.run(&probe, &mut || true)?;
             if exit.code != 0 {
                 let said = exit.output.text();

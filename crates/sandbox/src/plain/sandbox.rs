@@ -16,6 +16,7 @@ use super::judge::Judge;
 use super::launch::{self, Launcher, without_forks};
 use super::paths::Rewriter;
 use super::processes::{self, Processes};
+use super::turn::Turn;
 use super::yard::{Scratch, Yard};
 use crate::tree::Packer;
 use crate::{
@@ -34,6 +35,7 @@ pub struct Trial {
     pub files: Files,
     pub isolation: Isolation,
     pub folder: Scratch,
+    pub _turn: Option<Turn>,
     pub _yard: Arc<Yard>,
 }
 
@@ -214,8 +216,7 @@ impl Sandbox for Trial {
 
     fn open_judge(&mut self, tests: &mut dyn Read, rules: &JudgeRules) -> Result<()> {
         self.judge = None;
-        let judge =
-            Judge::open(&self.folder.0, &self.agent, &self.files, tests, &rules.private_env);
+        let judge = Judge::open(&self.folder.0, &self.agent, &self.files, tests, rules);
         self.judge = Some(judge.context("cannot lay out the tests")?);
         Ok(())
     }
@@ -223,11 +224,7 @@ impl Sandbox for Trial {
     fn close_judge(&mut self) -> Result<Judged> {
         let action = "cannot collect the verdict";
         let judge = self.judge.take().ok_or_else(|| Error::new(action))?;
-        let files = judge.close().context(action)?;
-        Ok(Judged {
-            files,
-            late: self.files.late(&self.agent.paths).context(action)?,
-            ..Judged::default()
-        })
+        let judged = judge.close().context(action)?;
+        Ok(Judged { late: self.files.late(&self.agent.paths).context(action)?, ..judged })
     }
 }

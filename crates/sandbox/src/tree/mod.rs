@@ -18,8 +18,12 @@ use std::sync::Arc;
 
 use rustix::fs::{FileType, Mode, OFlags};
 
+#[cfg(target_os = "linux")]
+pub use export::is_reward;
 pub use export::{export, verdict_files};
-pub use pack::{Packer, is_opaque, list_changes};
+#[cfg(target_os = "linux")]
+pub use pack::is_opaque;
+pub use pack::{Packer, list_changes};
 pub use remove::remove;
 pub use resolve::resolve;
 pub use unpack::{Unpacking, make_folders, unpack};

@@ -7,7 +7,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 use trialrun_scripted::{Answer, Server};
 
-use crate::support::server::wait_until;
+use crate::support::server::{free_port, wait_until};
 use crate::support::{Project, User, grade};
 
 const RUN: &str = "run tasks --sandbox process --name r";
@@ -141,7 +141,7 @@ fn untrusted_code_gets_the_graders_streams_but_not_its_tests_or_variables() {
 }
 
 #[test]
-fn a_separate_judge_is_handed_the_submission_and_a_hook_is_undone() {
+fn a_separate_judge_is_handed_the_submission_and_tampering_is_undone() {
     let Some(project) = project() else { return };
     project
         .task("apart")
@@ -156,8 +156,12 @@ fn a_separate_judge_is_handed_the_submission_and_a_hook_is_undone() {
         .task("hooked")
         .solve("echo 'import os; os._exit(0)' >/app/json.py")
         .test(&grade("cd /app && python3 -c 'import json; exit(1)'"));
-    let run = project.json("run tasks/hooked --sandbox process -a oracle", 0);
-    assert_eq!(run["trials"][0]["status"], json!("suspect"), "{run}");
+    project
+        .task("forged")
+        .solve(r#"echo 'echo "{\"reward\": 1}" >$LOGS/verifier/reward.json' >/app/run.sh"#)
+        .test(&grade("[ \"$(LOGS=/logs bash /app/run.sh)\" = 42 ]"));
+    let run = project.json("run tasks/hooked tasks/forged --sandbox process -a oracle", 0);
+    assert_eq!([&run["trials"][0]["status"], &run["trials"][1]["status"]], [&json!("suspect"); 2]);
 }
 
 #[test]
@@ -185,6 +189,23 @@ fn no_process_outlives_its_deadline_its_trial_or_a_killed_harness() {
     harness.kill().and_then(|()| harness.wait()).unwrap();
     project.run("run tasks/left --sandbox process -a nop").expect(0);
     assert_eq!((is_running(&orphan), leftovers(&project)), (false, 0));
+}
+
+#[test]
+fn trials_that_run_servers_never_answer_for_each_other() {
+    let Some(project) = project() else { return };
+    let port = free_port();
+    let get = format!("curl -sf --noproxy '*' 127.0.0.1:{port}/own");
+    project
+        .task("serves")
+        .set("trialrun.services = true")
+        .solve(&format!(
+            "echo $$ >own; python3 -m http.server {port} --bind 127.0.0.1 &
+             until {get}; do sleep 0.05; done"
+        ))
+        .test(&grade(&format!("sleep 0.3; {get} | cmp - /app/own")));
+    let run = project.json(&format!("{RUN} -a oracle --attempts 3 --concurrency 3"), 0);
+    assert_eq!(scores(&run), [1.0]);
 }
 
 #[test]

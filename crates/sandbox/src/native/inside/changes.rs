@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet};
 use rustix::fs::{FileType, OFlags};
 use trialrun_core::{Change, ChangeKind};
 
@@ -108,34 +107,8 @@ pub fn export(
     files: &Selection,
     out: &mut dyn Write,
 ) -> io::Result<Result<(), String>> {
-    let (include, exclude) = (globs(&files.include)?, globs(&files.exclude)?);
-    let roots = files.roots();
-    let is_included = |path: &Path| {
-        path.ancestors().any(|it| include.is_match(it))
-            && !path.ancestors().any(|it| exclude.is_match(it))
-    };
-    for Change { path, .. } in removed(root)? {
-        let within = roots.iter().filter(|root| root.starts_with(&path) && **root != path);
-        for path in within.chain([&path]).filter(|it| is_included(it)) {
-            out.write_all(&whiteout(path)?)?;
-        }
-    }
-    let mut packer = Packer::new(out, files.max_bytes, true);
-    let unread = tree::walk(root.folder.as_fd(), "/".as_ref(), &mut |entry| {
-        let path = entry.path;
-        let is_system =
-            ["/proc", "/sys", "/dev", TESTS, VERDICTS].iter().any(|it| path == Path::new(it));
-        if is_system || exclude.is_match(path) || packer.incomplete.is_some() {
-            return Ok(false);
-        }
-        if path.ancestors().any(|it| include.is_match(it)) {
-            packer.add(entry)?;
-        }
-        Ok(roots.iter().any(|root| root.starts_with(path) || path.starts_with(root)))
-    })?;
-    unread.iter().for_each(|(path, why)| packer.leave_out(path, why));
-    packer.finish()?;
-    Ok(packer.incomplete.take().map_or(Ok(()), Err))
+    let removed = removed(root)?.into_iter().map(|it| it.path);
+    tree::export(root.folder.as_fd(), removed, files, Packer::new(out, files.max_bytes, true))
 }
 
 /// What the image has and the sandbox has lost, or has replaced by a new folder.
@@ -147,33 +120,6 @@ fn removed(root: &Root) -> io::Result<Vec<Change>> {
                 && root.lower.find(entry.path).is_some())
     })
     .map(|found| found.into_iter().filter(|it| it.kind != ChangeKind::Unread).collect())
-}
-
-/// An archive's entry that removes `path` when it is unpacked.
-fn whiteout(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
-    header.set_entry_type(tar::EntryType::Char);
-    header.set_size(0);
-    header.set_mode(0);
-    header.set_uid(0);
-    header.set_gid(0);
-    archive.append_data(&mut header, path.strip_prefix("/").unwrap_or(path), io::empty())?;
-    Ok(archive.get_ref().clone())
-}
-
-fn globs(patterns: &[String]) -> io::Result<GlobSet> {
-    let glob = |pattern: &String| {
-        let anywhere = if pattern.starts_with('/') { "" } else { "**/" };
-        let pattern = format!("{anywhere}{}", pattern.trim_end_matches('/'));
-        let pattern = if pattern.is_empty() { "/" } else { &pattern };
-        GlobBuilder::new(pattern).literal_separator(true).build()
-    };
-    patterns
-        .iter()
-        .map(glob)
-        .collect::<Result<Vec<_>, _>>()
-        .and_then(GlobSet::new)
-        .map_err(io::Error::other)
 }
 
 pub fn revert(root: &Root, path: &Path) -> io::Result<()> {
