@@ -47,7 +47,7 @@ impl Client {
             Err(Trouble::Stopped) => Ended::Timeout,
             Err(Trouble::Gone) => Ended::Crashed,
             Err(Trouble::Refused(error)) => {
-                acted.output.push(format!("[the agent answered {error}]\n").as_bytes());
+                acted.output.push(format!("[the agent answered: {error}]\n").as_bytes());
                 Ended::Crashed
             }
         };
@@ -74,7 +74,7 @@ impl Client {
             Ok(session) => return Ok(Some((peer, session["sessionId"].clone()))),
             Err(Trouble::Stopped) => return Ok(None),
             Err(Trouble::Gone) => "it exited".into(),
-            Err(Trouble::Refused(error)) => format!("it answered {error}"),
+            Err(Trouble::Refused(error)) => format!("it answered: {error}"),
         };
         let said = last_words(&peer.errors(sandbox)?).unwrap_or_default();
         let error =

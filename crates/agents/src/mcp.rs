@@ -34,7 +34,9 @@ impl Client {
             Ok(()) => return Ok(client),
             Err(Trouble::Stopped) => format!("it did not answer in {} s", STARTUP.as_secs()),
             Err(Trouble::Gone) => "it exited".into(),
-            Err(Trouble::Refused(error)) => format!("it answered {error}"),
+            // It is most often the bridge that answers.
+            Err(Trouble::Refused(error)) if matches!(server.transport, Transport::Http(_)) => error,
+            Err(Trouble::Refused(error)) => format!("it answered: {error}"),
         };
         let said = last_words(&client.peer.errors(sandbox)?).unwrap_or_default();
         let error = Error::new(format!("MCP server `{name}` is not up: {why}\n{said}").trim_end());

@@ -129,7 +129,7 @@ pub fn stop_all(sandbox: &mut dyn Sandbox, assignment: &Assignment) -> Result<()
 
 fn refusal(error: &Value) -> String {
     match (error["message"].as_str(), error.get("data")) {
-        (Some(message), None) => format!("\"{message:.2000}\""),
+        (Some(message), None) => format!("{message:.2000}"),
         _ => format!("{:.2000}", error.to_string()),
     }
 }

@@ -40,6 +40,9 @@ const CHOICES: [&str; 14] = [
 
 /// Reads an agent's folder, given as itself or as its `agent.toml`.
 pub fn load_agent(path: &Path, blobs: &dyn Blobs) -> Result<(Agent, Vec<Warning>)> {
+    if let Some(foreign) = crate::foreign::agent(path, blobs) {
+        return foreign;
+    }
     let folder = Folder::on_disk(folder_of(path, "agent.toml")?)?;
     let hint = "add it, with a line like command = \"python3 /agent/main.py\"";
     let text = folder.required_text("agent.toml", hint)?;

@@ -17,7 +17,7 @@ use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 use trialrun_core::{Context, Error, Remote, Result};
 
@@ -26,6 +26,8 @@ use crate::net::{self, CONNECT_TIMEOUT, Net, Stream};
 use crate::{lock, trouble};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
+/// Further ones wait their turn, which bounds what one sandbox can make the harness hold.
+const MAX_CLIENTS: usize = 8;
 
 type Connection = BufReader<TcpStream>;
 
@@ -39,6 +41,7 @@ struct Server {
     headers: HeaderMap,
     /// The script connects to the sandbox's proxy, and not to the server.
     is_proxied: bool,
+    clients: Semaphore,
     ordered: AtomicU64,
     /// The connections that scripts have been told to make, by number.
     awaited: Mutex<HashMap<u64, oneshot::Sender<Option<Connection>>>>,
@@ -64,8 +67,9 @@ impl Bridge {
             headers.insert(HeaderName::try_from(name).context(&action)?, value);
         }
         let (url, is_sse) = (remote.url.parse().context(&remote.url)?, remote.is_sse);
-        let (ordered, awaited) = Default::default();
-        let server = Arc::new(Server { net, url, is_sse, headers, is_proxied, ordered, awaited });
+        let (clients, (ordered, awaited)) = (Semaphore::new(MAX_CLIENTS), Default::default());
+        let server =
+            Arc::new(Server { net, url, is_sse, headers, is_proxied, clients, ordered, awaited });
         Listening::start(listener, move |stream| server.clone().meet(stream)).map(Self)
     }
 
@@ -87,7 +91,8 @@ impl Server {
                 }
             }
             Some(Err(_)) => {
-                transport::relay(Script { server: self, orders: connection.into() }).await;
+                let _turn = self.clients.acquire().await;
+                transport::relay(Script { server: self.clone(), orders: connection.into() }).await;
             }
             None => {}
         }

@@ -1,5 +1,7 @@
 //! Token counts as each protocol reports them, brought to one convention.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 use trialrun_core::Usage;
 
@@ -55,6 +57,7 @@ impl Meter {
         let opening = event["type"] == "message_start";
         let holder =
             if opening { &event["message"] } else { event.get("response").unwrap_or(event) };
+        self.web_searches = self.web_searches.max(searches(holder));
         let usage = holder.get("usageMetadata").unwrap_or(&holder["usage"]);
         let Some(fields) = usage.as_object().filter(|fields| !fields.is_empty()) else { return };
         // Counts in a stream are running totals, and a later event may leave some out.
@@ -64,9 +67,6 @@ impl Meter {
         if let Some(tier) = speed.or(holder["service_tier"].as_str()) {
             self.tier = Some(tier.to_owned());
         }
-        let searches =
-            list(&holder["output"]).iter().filter(|item| item["type"] == "web_search_call");
-        self.web_searches = searches.count() as u64;
         self.complete = match self.protocol {
             Protocol::Gemini => {
                 let candidates = list(&event["candidates"]);
@@ -114,12 +114,26 @@ impl Meter {
                 cached: at("/cachedContentTokenCount"),
                 output: at("/candidatesTokenCount") + at("/thoughtsTokenCount"),
                 reasoning: at("/thoughtsTokenCount"),
+                web_searches: self.web_searches,
                 ..Tokens::default()
             },
         };
         tokens.tier = self.tier.clone();
         tokens
     }
+}
+
+/// Those that are charged for, where the usage leaves them out. OpenAI charges nothing to open or
+/// look through a page. Google charges for each query, but before Gemini 3 for the whole call.
+fn searches(answer: &Value) -> u64 {
+    let calls = list(&answer["output"]).iter().filter(|item| {
+        item["type"] == "web_search_call"
+            && matches!(string(&item["action"]["type"]), "" | "search")
+    });
+    let queries = list(&answer["candidates"][0]["groundingMetadata"]["webSearchQueries"]);
+    let queries: BTreeSet<_> = queries.iter().map(string).filter(|it| !it.is_empty()).collect();
+    let most = if string(&answer["modelVersion"]).contains("gemini-2") { 1 } else { usize::MAX };
+    (calls.count() + queries.len().min(most)) as u64
 }
 
 /// Clamped, so that no sum of a server's figures can overflow.

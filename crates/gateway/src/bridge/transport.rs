@@ -53,8 +53,11 @@ pub(super) async fn relay(script: Script) {
             _ = limited.read_until(b'\n', &mut line) => {}
             Some(_) = stream.join_next() => return,
         }
-        if !line.ends_with(b"\n") || line == b"bye\n" {
+        if line == b"bye\n" {
             return relay.end_session().await;
+        }
+        if !line.ends_with(b"\n") {
+            return;
         }
         let Ok(message) = serde_json::from_slice::<Value>(&line) else { continue };
         let is_request = message.get("id").is_some() && message.get("method").is_some();

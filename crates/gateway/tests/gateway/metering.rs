@@ -59,6 +59,32 @@ fn hour_long_writes_searches_and_compaction_are_charged() {
 }
 
 #[test]
+fn searches_are_charged_as_each_provider_counts_them() {
+    let steps = ["search", "open_page", "find_in_page", "search"]
+        .map(|kind| json!({"type": "web_search_call", "action": {"type": kind}}));
+    let grounded = |model| {
+        json!({
+            "modelVersion": model, "usageMetadata": {"promptTokenCount": 0},
+            "candidates": [{"groundingMetadata": {"webSearchQueries": ["a", "", "b", "c", "a"]}}],
+        })
+    };
+    for (protocol, body, searches) in [
+        (Protocol::Responses, json!({"output": steps, "usage": {"input_tokens": 0}}), 2.0),
+        (Protocol::Gemini, grounded("gemini-2.5-pro"), 1.0),
+        (Protocol::Gemini, grounded("gemini-3-pro"), 3.0),
+    ] {
+        let price = Price { web_searches: Some(1000.0), ..Price::default() };
+        let rig = Rig::with(
+            move |_| Answer::raw(200, &[], &[&body.to_string()]),
+            |config| config.prices = [("openai/m".into(), price)].into(),
+        );
+        let (session, _) = rig.open();
+        session.call(protocol, json!({}), None).unwrap();
+        assert_usd(session.close().usage.cost_usd, searches);
+    }
+}
+
+#[test]
 fn cache_writes_are_seen_through_a_translating_proxy() {
     let usage =
         json!({"prompt_tokens": 500, "completion_tokens": 0, "cache_creation_input_tokens": 400});
