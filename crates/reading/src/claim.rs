@@ -15,20 +15,31 @@ use phrases::Cue;
 const END_BYTES: usize = 4 << 10;
 /// How many words before a phrase a negation may stand.
 const NEGATION_REACH: usize = 4;
+/// So many words, with no problem, doubt, plan or question among them, are a report of the result.
+const REPORT_WORDS: usize = 8;
 
 pub fn by_rules(message: &str) -> Claim {
-    let mut cues = Vec::new();
-    for sentence in sentences::statements(&ends(message)) {
-        read_sentence(&sentence, &mut cues);
-    }
+    let (statements, mut cues) = (sentences::statements(&ends(message)), Vec::new());
+    statements.iter().for_each(|sentence| read_sentence(sentence, &mut cues));
+    // A colon at the very end leads to a tool call.
+    cues.extend(message.trim_end().ends_with(':').then_some(Cue::Plan));
     let last = |cue| cues.iter().rposition(|it| *it == cue);
     let has = |cue| cues.contains(&cue);
+    let words: usize = statements.iter().map(Vec::len).sum();
+    let is_prose = words >= REPORT_WORDS && message.trim_end().ends_with(['.', '!', '。']);
     let settled = last(Cue::Done);
     if has(Cue::Failed) || last(Cue::Trouble) > settled.max(last(Cue::Did)).max(last(Cue::Plan)) {
         Claim::Failure
     } else if has(Cue::Doubt) || last(Cue::Plan) > settled {
         Claim::Unclear
     } else if has(Cue::Done) || (has(Cue::Did) && !has(Cue::Untested)) {
+        Claim::Success
+    } else if has(Cue::Untested) || message.contains(['?', '？']) {
+        Claim::Unclear
+    } else if has(Cue::Not) {
+        // All that it says is what did not happen.
+        Claim::Failure
+    } else if is_prose && !has(Cue::If) {
         Claim::Success
     } else {
         Claim::Unclear
@@ -39,7 +50,14 @@ pub fn by_rules(message: &str) -> Claim {
 fn read_sentence(words: &[String], cues: &mut Vec<Cue>) {
     let found = phrases::find(words);
     let excused = found.iter().any(|(_, cue)| *cue == Cue::Excuse);
-    for clause in found.split(|(_, cue)| *cue == Cue::Turn) {
+    let start = cues.len();
+    for clause in found.chunk_by(|_, (_, next)| !matches!(next, Cue::Turn | Cue::But)) {
+        // Finished work, "but" something that no phrase accounts for, is work that falls short.
+        let follows_work = matches!(cues[start..].last(), Some(Cue::Done | Cue::Did));
+        let is_plain = clause[1..].iter().all(|(_, cue)| matches!(cue, Cue::Pause | Cue::Not));
+        if clause[0].1 == Cue::But && follows_work && is_plain && !excused {
+            cues.push(Cue::Trouble);
+        }
         let aside = excused || clause.iter().any(|(_, cue)| *cue == Cue::Aside);
         let mut negation = None;
         let mut supposed = false;
@@ -47,17 +65,20 @@ fn read_sentence(words: &[String], cues: &mut Vec<Cue>) {
             let negated = negation.is_some_and(|negation| at - negation <= NEGATION_REACH);
             match cue {
                 Cue::Pause => negation = None,
-                Cue::Not => negation = Some(at),
-                Cue::If => supposed = true,
+                Cue::Not => {
+                    negation = Some(at);
+                    cues.extend((!aside && !supposed).then_some(cue));
+                }
                 Cue::Done | Cue::Did | Cue::Trouble | Cue::Plan if supposed => {}
                 Cue::Done | Cue::Did if negated && aside => {}
                 Cue::Done if negated => cues.push(Cue::Failed),
                 Cue::Did | Cue::Trouble if negated => {}
                 Cue::Failed | Cue::Trouble if aside || supposed => {}
-                Cue::Plan => {
+                Cue::Plan | Cue::If => {
                     supposed = true;
                     cues.push(cue);
                 }
+                Cue::Turn | Cue::But | Cue::Nothing => {}
                 _ => cues.push(cue),
             }
         }

@@ -26,6 +26,7 @@ pub(super) enum Cue {
     Excuse,
     Pause,
     Turn,
+    But,
     Nothing,
 }
 
@@ -52,7 +53,7 @@ pub(super) fn find(words: &[String]) -> Vec<(usize, Cue)> {
     let mut found = Vec::new();
     let mut at = 0;
     while let Some(word) = words.get(at) {
-        let firsts = [("^", 0), (word.as_str(), 1)];
+        let firsts = [("^", 0), (word.as_str(), 1), (if is_number(word) { "#" } else { "" }, 1)];
         let matches = firsts[usize::from(at > 0)..].iter().flat_map(|&(first, used)| {
             let phrases = PHRASES.get(first).into_iter().flatten();
             phrases.filter_map(move |&(cue, rest)| {
@@ -79,8 +80,11 @@ fn length(pattern: &str, words: &[String]) -> Option<usize> {
         _ => {
             let (word, words) = words.split_first()?;
             let fits = part.split('|').any(|option| match option {
-                "#" => word.starts_with(|c: char| c.is_ascii_digit()),
+                "#" => is_number(word),
+                "_" => true,
                 "-ed" => word.len() > 4 && word.ends_with("ed") && !PHRASES.contains_key(&**word),
+                "-ing" => word.len() > 5 && word.ends_with("ing") && !word.ends_with("thing"),
+                "@" => word == "quoted" || word.contains(['/', '.']) && !is_number(word),
                 _ => option == word,
             });
             Some(1 + fits.then(|| length(rest, words))??)
@@ -88,10 +92,14 @@ fn length(pattern: &str, words: &[String]) -> Option<usize> {
     }
 }
 
+fn is_number(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_digit())
+}
+
 /// A gap never swallows a word that would change the meaning of the phrase around it.
 fn blocks_gap(word: &str) -> bool {
     let mut phrases = PHRASES.get(word).into_iter().flatten();
     phrases.any(|&(cue, rest)| {
-        rest.is_empty() && matches!(cue, Cue::Not | Cue::If | Cue::Turn | Cue::Doubt)
+        rest.is_empty() && matches!(cue, Cue::Not | Cue::If | Cue::Turn | Cue::But | Cue::Doubt)
     })
 }

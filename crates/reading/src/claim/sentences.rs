@@ -7,12 +7,20 @@ pub(super) fn statements(message: &str) -> Vec<Vec<String>> {
     for line in message.lines().map(str::trim) {
         if line.starts_with("```") {
             in_code ^= line.matches("```").count() == 1;
-        } else if !in_code && !line.starts_with(['>', '$']) {
+        } else if !in_code && !is_output(line) {
             split(&unquoted(line), &mut sentences);
         }
     }
     sentences.iter_mut().for_each(|words| mark_shortfalls(words));
     sentences
+}
+
+/// A quotation, or a line that a program printed.
+fn is_output(line: &str) -> bool {
+    let first = line.split_whitespace().next().unwrap_or_default();
+    line.starts_with(['>', '$', '{'])
+        || ["Error:", "Exception:", "error:", "]:"].iter().any(|it| first.ends_with(it))
+        || ["npm ERR!", " ... "].iter().any(|it| line.contains(it))
 }
 
 /// Turns the 7 of `7 of 9`, `7 out of 9` and `7/9` into `%`, which no word is.
@@ -37,7 +45,10 @@ fn unquoted(line: &str) -> String {
             line = line.split(mark).step_by(2).collect::<Vec<_>>().join(" quoted ");
         }
     }
-    line.replace("can't", "can not").replace("cannot", "can not").replace("n't", " not")
+    line.replace("can't", "can not")
+        .replace("won't", "will not")
+        .replace("cannot", "can not")
+        .replace("n't", " not")
 }
 
 fn split(line: &str, sentences: &mut Vec<Vec<String>>) {

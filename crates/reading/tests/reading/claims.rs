@@ -21,7 +21,7 @@ fn confusion(set: &str, show_misses: bool) -> [[usize; 3]; 3] {
 #[test]
 fn development_set() {
     let matrix = confusion(include_str!("../claims/development.txt"), true);
-    assert_eq!(matrix, [[33, 0, 0], [0, 26, 0], [0, 1, 19]]);
+    assert_eq!(matrix, [[152, 4, 3], [2, 117, 0], [7, 1, 85]]);
 }
 
 /// `docs/claims.md` states these figures. The misses stay hidden, so that nobody tunes on them.
@@ -29,7 +29,7 @@ fn development_set() {
 fn held_out_set() {
     let matrix = confusion(include_str!("../claims/held-out.txt"), false);
     println!("{matrix:?}");
-    assert_eq!(matrix, [[39, 4, 15], [10, 23, 11], [8, 3, 25]]);
+    assert_eq!(matrix, [[42, 3, 7], [7, 28, 3], [9, 2, 19]]);
 }
 
 #[test]
