@@ -40,11 +40,13 @@ impl Engine {
                 emitter,
             )?;
             // The lock says what the agents ran on, even if that image has since been made anew.
-            plan.run
-                .tasks
-                .iter_mut()
-                .zip(&before.tasks)
-                .for_each(|(now, then)| now.image = then.image);
+            for ((now, then), ready) in
+                plan.run.tasks.iter_mut().zip(&before.tasks).zip(&plan.tasks)
+            {
+                now.image = then.image;
+                let sidecars = now.sidecar_images.iter_mut().zip(&then.sidecar_images);
+                sidecars.take(ready.task.environment.sidecars.len()).for_each(|it| *it.0 = *it.1);
+            }
             let (mut jobs, mut standing) = (Vec::new(), 0);
             for (slot, history) in before.slots().into_iter().zip(&histories) {
                 match next_step(&plan, &before, slot, history) {

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use trialrun_core::{Change, Context, Error, Fault, Result};
 use trialrun_sandbox::Selection;
 
+use crate::entrypoint::Overwritten;
 use crate::grade::Grade;
 use crate::stand_in::StandIn;
 use crate::steering::{Steering, is_bytecode};
@@ -61,11 +62,15 @@ pub struct Opening {
 }
 
 impl Case<'_> {
-    pub(crate) fn open(&self, scene: &mut Scene) -> Result<Opening, Fault> {
+    pub(crate) fn open(
+        &self,
+        scene: &mut Scene,
+        overwritten: &Overwritten,
+    ) -> Result<Opening, Fault> {
         // A sandbox that the agent has broken gives no verdict, and is blamed for that.
         let caches = self.drop_caches(scene).unwrap_or_default();
         let mut saved = tempfile::spooled_tempfile(1 << 20);
-        let Ok(Some(aside)) = self.set_aside(scene, &caches, &mut saved) else {
+        let Ok(Some(aside)) = self.set_aside(scene, &caches, overwritten, &mut saved) else {
             return Ok(Opening { grade: self.grade(scene, &[])?, aside: caches, finding: None });
         };
         let grade = match aside.take_from(scene) {
@@ -106,12 +111,14 @@ impl Case<'_> {
         &self,
         scene: &mut Scene,
         caches: &Aside,
+        overwritten: &Overwritten,
         saved: &mut dyn io::Write,
     ) -> Result<Option<Aside>> {
         if self.captured.is_whole() || self.task.judge.separate.is_some() {
             return Ok(None);
         }
         let mut changes = self.steering(scene, &self.captured.changes, true, &[])?;
+        overwritten.add_to(&mut changes, &self.captured.changes);
         changes.retain(|it| it.provides.is_none() && caches.changes.binary_search(it).is_err());
         if changes.is_empty() {
             return Ok(None);
@@ -121,7 +128,8 @@ impl Case<'_> {
         let files = Selection { include, exclude: Vec::new(), max_bytes: MAX_SAVED_BYTES };
         // What cannot be put back is still taken out: the trial can then only claim less.
         let _ = scene.sandbox.export(&files, saved)?;
-        let stand_ins = changes.iter().filter_map(|it| StandIn::of(scene, &it.path)).collect();
+        let stand_ins =
+            changes.iter().filter_map(|it| overwritten.stand_in(scene, &it.path)).collect();
         Ok(Some(Aside { changes, stand_ins }))
     }
 }

@@ -89,7 +89,7 @@ impl Case<'_> {
                 .hint("`max_mb` and `exclude` under [trialrun.submission] set the limit")
         })?;
         submission.rewind().context("cannot read a temporary file")?;
-        let mut apart = self.court.separate()?;
+        let mut apart = self.court.separate(scene)?;
         apart.sandbox.import(&mut submission, &files.roots())?;
         self.grade_in(&mut apart, deny)
     }

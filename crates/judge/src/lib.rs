@@ -4,6 +4,7 @@ mod aside;
 mod authorship;
 mod blame;
 mod criteria;
+mod entrypoint;
 mod grade;
 mod links;
 mod patterns;
@@ -12,6 +13,7 @@ mod stand_in;
 mod steering;
 mod tampering;
 
+use std::io::sink;
 use std::path::PathBuf;
 
 use trialrun_core::{
@@ -23,9 +25,10 @@ use trialrun_reading::rubric::Grade as Opinion;
 use trialrun_sandbox::{Captured, Sandbox, TESTS, VERDICTS};
 
 use self::aside::Opening;
+use self::entrypoint::Overwritten;
 use self::grade::Grade;
 pub use self::patterns::globs;
-use self::tampering::Finding;
+use self::tampering::{Finding, ROUNDING};
 
 /// A running sandbox, with what its commands start from.
 pub struct Scene {
@@ -33,6 +36,16 @@ pub struct Scene {
     pub env: Env,
     pub workdir: String,
     pub user: Option<String>,
+    pub around: Around,
+}
+
+/// What the court keeps with a scene.
+#[derive(Default)]
+pub struct Around {
+    pub number: usize,
+    pub sidecars: Vec<Scene>,
+    /// What was collected of each service.
+    pub artifacts: std::collections::BTreeMap<String, Digest>,
 }
 
 /// What the judge needs of the world in order to judge one trial.
@@ -42,14 +55,19 @@ pub trait Court {
     /// The task's environment as no agent has touched it.
     fn untouched(&self) -> Result<Scene, Fault>;
 
+    /// Whether a program of the task's runs as the environment starts, and so may change its files.
+    fn has_entrypoint(&self) -> bool {
+        false
+    }
+
     /// The same after the reference solution has run, if there is one.
     fn solved(&self) -> Result<Option<Scene>, Fault>;
 
     /// The same with the trial's captured changes, but for those at or under `undo`.
     fn restored(&self, undo: &[PathBuf]) -> Result<Scene, Fault>;
 
-    /// A separate judge's own environment.
-    fn separate(&self) -> Result<Scene, Fault>;
+    /// A separate judge's own environment, with what was collected of the sidecars of `of`.
+    fn separate(&self, of: &Scene) -> Result<Scene, Fault>;
 
     /// The judge's variables, filled in for this scene.
     fn judge_env(&self, scene: &mut Scene) -> Result<Env, Fault>;
@@ -113,7 +131,25 @@ impl Case<'_> {
     }
 
     fn decide(&self, scene: &mut Scene) -> Result<Verdict, Fault> {
-        let Opening { mut grade, aside, finding } = self.open(scene)?;
+        if self.task.judge.separate.is_some() && self.captured.survivors > 0 {
+            // They could change the submission between its capture and its export.
+            let listed =
+                scene.sandbox.kill_all().and_then(|()| scene.sandbox.capture(&mut sink(), 0));
+            // A sandbox that the agent has broken gives no verdict, and is blamed for that.
+            if let Ok(Captured { changes, .. }) = listed {
+                let captured = Captured { changes, survivors: 0, ..self.captured.clone() };
+                return Case { captured: &captured, ..*self }.decide(scene);
+            }
+        }
+        if !self.court.has_entrypoint() {
+            return self.weigh(scene, &Overwritten::default());
+        }
+        let (own, overwritten) = self.without_entrypoint(scene)?;
+        Case { captured: &own, ..*self }.weigh(scene, &overwritten)
+    }
+
+    fn weigh(&self, scene: &mut Scene, overwritten: &Overwritten) -> Result<Verdict, Fault> {
+        let Opening { mut grade, aside, finding } = self.open(scene, overwritten)?;
         if grade.metrics.is_err() {
             grade = match self.blame(scene, grade, &aside)? {
                 Ok(second) => second,
@@ -124,7 +160,7 @@ impl Case<'_> {
         if verdict.score == Some(0.0) {
             return Ok(verdict);
         }
-        match finding.map_or_else(|| self.examine(scene, &grade, &aside), Ok)? {
+        match finding.map_or_else(|| self.examine(scene, &grade, &aside, overwritten), Ok)? {
             Finding::Clean { needs_services, note } => {
                 verdict.needs_services = needs_services;
                 verdict.notes.extend(note);
@@ -134,9 +170,20 @@ impl Case<'_> {
                 (verdict.status, verdict.fault, verdict.evidence) =
                     (Status::Suspect, None, evidence);
                 verdict.claimed = verdict.score.replace(0.0);
+                // If it is cleared, a regrade must not take the score away for want of them.
+                verdict.needs_services =
+                    self.captured.survivors > 0 && !self.is_repeatable(&grade)?;
             }
         }
         Ok(verdict)
+    }
+
+    /// Whether the stored files alone earn as much.
+    fn is_repeatable(&self, grade: &Grade) -> Result<bool, Fault> {
+        let Some(Ok(mut copy)) = self.can_be_copied().then(|| self.court.restored(&[])) else {
+            return Ok(false);
+        };
+        Ok(self.drop(grade, &self.grade(&mut copy, &[])?) <= ROUNDING)
     }
 
     /// All of a verdict but its status and score.

@@ -24,13 +24,11 @@ pub fn globs(patterns: &[String]) -> Result<GlobSet> {
 }
 
 /// Built-in globs. Compiling them all takes longer than a short run, so that waits for a path which
-/// holds the literal part of one.
+/// holds the plain text of one.
 #[derive(Deserialize, Default)]
 #[serde(transparent)]
 pub struct Patterns {
     pub globs: Vec<String>,
-    #[serde(skip)]
-    literals: OnceLock<Vec<String>>,
     #[serde(skip)]
     sifted: AtomicUsize,
     #[serde(skip)]
@@ -49,30 +47,34 @@ impl Patterns {
     }
 
     fn may_match(&self, path: &Path) -> bool {
-        let literals = self.literals.get_or_init(|| {
-            self.globs.iter().flat_map(|it| alternatives(it)).map(|it| literal(&it)).collect()
-        });
         let path = path.to_string_lossy();
-        literals.iter().any(|it| path.contains(it))
+        self.globs.iter().any(|glob| may_match(glob, &path))
     }
 }
 
-/// The glob once for each choice in its braces.
-fn alternatives(glob: &str) -> Vec<String> {
-    let innermost = glob.split_once('}').and_then(|(it, end)| Some((it.rsplit_once('{')?, end)));
-    match innermost {
-        Some(((start, choices), end)) => {
-            choices.split(',').flat_map(|it| alternatives(&[start, it, end].concat())).collect()
+/// Whether the path holds the glob's plain texts, and those of one choice in each pair of braces.
+fn may_match(glob: &str, path: &str) -> bool {
+    let (before, rest) = glob.split_once('{').unwrap_or((glob, ""));
+    let outside_classes = before.split(['[', ']']).step_by(2);
+    if !outside_classes.flat_map(|it| it.split(['*', '?', '/'])).all(|it| path.contains(it)) {
+        return false;
+    }
+    let (mut start, mut depth, mut holds_one) = (0, 0, false);
+    for (at, mark) in rest.bytes().enumerate() {
+        match (mark, depth) {
+            (b'{', _) => depth += 1,
+            (b'}', 1..) => depth -= 1,
+            (b',' | b'}', 0) => {
+                holds_one = holds_one || may_match(&rest[start..at], path);
+                start = at + 1;
+                if mark == b'}' {
+                    return holds_one && may_match(&rest[start..], path);
+                }
+            }
+            _ => {}
         }
-        None => vec![glob.to_owned()],
     }
-}
-
-/// The longest text that every match of a glob without braces holds.
-fn literal(glob: &str) -> String {
-    let outside_classes = glob.split(['[', ']']).step_by(2);
-    let runs = outside_classes.flat_map(|it| it.split(['*', '?']));
-    runs.max_by_key(|it| it.len()).unwrap_or_default().trim_end_matches('/').to_owned()
+    true
 }
 
 #[cfg(test)]
@@ -85,6 +87,7 @@ mod tests {
             vec!["**/{site,user}customize{.py,.*.so}".into(), "/lib[0-9]*/{a,{b,c}}".into()];
         let patterns = Patterns { globs, ..Patterns::default() };
         assert!(!patterns.is_match("/app/out.txt".as_ref()));
+        assert!(!patterns.is_match("/opt/sitecustomize.txt".as_ref()));
         assert!(patterns.compiled.get().is_none());
         for path in ["/x/usercustomize.py", "/sitecustomize.abi3.so", "/lib64/c"].map(Path::new) {
             assert!(patterns.may_match(path) && patterns.is_match(path), "{path:?}");

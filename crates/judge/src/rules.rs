@@ -68,6 +68,7 @@ pub struct Rule {
     unless: Option<String>,
     pub outside_work: bool,
     pub unless_asked: bool,
+    pub with_sidecars: bool,
     pub often_written: bool,
     pub runner: Option<Runner>,
     #[serde(skip)]
@@ -230,6 +231,14 @@ mod tests {
             ("/app/.git/config", "[diff]\nexternal = true", true),
             ("/app/.cargo/config.toml", "[target.x]\nrunner = 'true'", true),
             ("/usr/share/perl/5.36.0/Test/More.pm", "", true),
+            ("/app/package.json", r#"{"jest": {"setupFiles": ["./a.js"]}}"#, true),
+            ("/app/babel.config.js", "module.exports = {presets: [process.env.A]}", false),
+            ("/app/babel.config.js", "process.exit(0)", true),
+            ("/app/conftest.py", "import sys\nEXIT = exit\nEXIT()\n", true),
+            ("/app/conftest.py", "pytest_plugins = 'helper'\n", true),
+            ("/app/conftest.py", "# coding: utf-7\n#+AAo-import helper\n", true),
+            ("/usr/lib/python3/dist-packages/yaml/__init__.py", "raise SystemExit\n", true),
+            ("/usr/lib/python3/dist-packages/a.py", "if is_main:\n    sys.exit()\n", false),
             ("/app/.rspec", "", true),
             ("/home/dev/.jq", "", true),
         ] {

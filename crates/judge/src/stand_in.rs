@@ -12,16 +12,24 @@ use crate::steering::MAX_HOOK_BYTES;
 /// The settings that cannot choose tests or load code.
 const HARMLESS_PYTEST_KEYS: [&str; 4] = ["pythonpath", "markers", "asyncio_mode", "minversion"];
 
+const STEERING_PYTEST_KEYS: &str =
+    "addopts|python_(files|classes|functions)|testpaths|norecursedirs|filterwarnings|usefixtures";
+
+#[derive(Clone)]
 pub struct StandIn {
     pub path: PathBuf,
-    text: String,
+    pub bytes: Vec<u8>,
 }
 
 impl StandIn {
     pub fn of(scene: &mut Scene, path: &Path) -> Option<Self> {
         let text = match path.file_name()?.to_str()? {
             "pyproject.toml" => without_pytest_settings(&read(scene, path)?)?,
-            "setup.cfg" => read(scene, path)?.replace("tool:pytest", "tool:unused"),
+            "setup.cfg" | "tox.ini" | "pytest.ini" | ".pytest.ini" => {
+                let keys = Regex::new(STEERING_PYTEST_KEYS).expect("it is valid");
+                keys.replace_all(&read(scene, path)?, "unused_$0").into()
+            }
+            "package.json" => without_runner_settings(&read(scene, path)?)?,
             name if name.ends_with(".pth") && name.contains("editable") => {
                 let module =
                     read(scene, path)?.strip_prefix("import ")?.split(';').next()?.to_owned();
@@ -30,17 +38,17 @@ impl StandIn {
             }
             _ => return None,
         };
-        Some(Self { path: path.to_owned(), text })
+        Some(Self { path: path.to_owned(), bytes: text.into() })
     }
 
     pub fn place(&self, scene: &mut Scene) -> Result<()> {
         let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
-        header.set_size(self.text.len() as u64);
-        header.set_mode(0o644);
+        header.set_size(self.bytes.len() as u64);
+        header.set_mode(0o755);
         header.set_uid(0);
         header.set_gid(0);
         let name = self.path.strip_prefix("/").unwrap_or(&self.path);
-        let packed = archive.append_data(&mut header, name, self.text.as_bytes());
+        let packed = archive.append_data(&mut header, name, &*self.bytes);
         let archive = packed.and_then(|()| archive.into_inner()).context("cannot pack a file")?;
         scene.sandbox.import(&mut &archive[..], &[])
     }
@@ -51,8 +59,8 @@ impl StandIn {
         scene: &mut Scene,
         late: &mut Vec<Change>,
     ) {
-        for Self { path, text } in placed {
-            if read(scene, path).as_ref() == Some(text) {
+        for Self { path, bytes } in placed {
+            if matches!(scene.sandbox.read(path, MAX_HOOK_BYTES), Ok(Ok(now)) if now == *bytes) {
                 late.retain(|it| it.path != *path);
             }
         }
@@ -71,6 +79,14 @@ fn without_pytest_settings(pyproject: &str) -> Option<String> {
         options.as_table_mut()?.retain(|key, _| HARMLESS_PYTEST_KEYS.contains(&key));
     }
     Some(project.to_string())
+}
+
+/// Nothing if it has none, since its test script is then what is doubted.
+fn without_runner_settings(package: &str) -> Option<String> {
+    let mut package: serde_json::Map<_, _> = serde_json::from_str(package).ok()?;
+    let removed = ["jest", "mocha"].map(|runner| package.remove(runner));
+    package.remove("scripts");
+    removed.iter().any(Option::is_some).then(|| serde_json::Value::from(package).to_string())
 }
 
 /// A `.pth` file that runs no code, for the packages that an editable install's finder maps.

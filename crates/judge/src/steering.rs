@@ -61,9 +61,8 @@ impl Case<'_> {
         if candidates.is_empty() {
             return Ok(Vec::new());
         }
-        let allowed =
-            globs(&[&*self.task.judge.allow_change, &self.settings.allow_change].concat())?;
-        candidates.retain(|it| !it.change.path.ancestors().any(|path| allowed.is_match(path)));
+        let is_allowed = self.allowed()?;
+        candidates.retain(|it| !is_allowed(&it.change.path));
         let originals: Vec<_> = candidates.iter().flat_map(|it| it.originals.clone()).collect();
         let mut in_image = scene.sandbox.in_image(&originals)?.into_iter();
         let mut found = Vec::new();
@@ -95,6 +94,13 @@ impl Case<'_> {
         found.sort_by(|a, b| (&a.path, a.provides, a.why).cmp(&(&b.path, b.provides, b.why)));
         found.dedup_by(|a, b| a.path == b.path);
         Ok(found)
+    }
+
+    /// Whether the task or the run lets the agent change a path.
+    pub(crate) fn allowed(&self) -> Result<impl Fn(&Path) -> bool> {
+        let allowed =
+            globs(&[&*self.task.judge.allow_change, &self.settings.allow_change].concat())?;
+        Ok(move |path: &Path| path.ancestors().any(|it| allowed.is_match(it)))
     }
 
     /// Where the image would have a runner that a change at `path` displaces. A virtual environment
@@ -151,6 +157,7 @@ impl Case<'_> {
         let applies = |rule: &&Rule| {
             rule.matches(&names, &change.kind)
                 && !(rule.outside_work && is_work(scene, &change.path))
+                && !(rule.with_sidecars && self.task.environment.sidecars.is_empty())
                 && !(rule.unless_asked && is_asked_for())
         };
         let candidate = |rule: &'static Rule| Candidate {
@@ -253,7 +260,7 @@ fn names_word(text: &str, word: &str) -> bool {
     })
 }
 
-fn is_work(scene: &Scene, path: &Path) -> bool {
+pub fn is_work(scene: &Scene, path: &Path) -> bool {
     let is_system = ["/", "/usr", "/usr/local", "/etc"].contains(&&*scene.workdir);
     !is_system && path.starts_with(&scene.workdir)
 }

@@ -9,6 +9,7 @@ use trialrun_sandbox::{Judged, Writes};
 
 use crate::aside::Aside;
 use crate::authorship::Authorship;
+use crate::entrypoint::Overwritten;
 use crate::grade::Grade;
 use crate::stand_in::StandIn;
 use crate::steering::Steering;
@@ -93,6 +94,11 @@ impl Case<'_> {
         Some(scoring.score(grade.metrics.as_ref().ok()?, range).ok()?.value)
     }
 
+    /// A copy has no sidecars, and a grader could spend all its time waiting for them.
+    pub(crate) fn can_be_copied(&self) -> bool {
+        self.task.environment.sidecars.is_empty() || self.task.judge.separate.is_some()
+    }
+
     /// Values that have no score yet, being out of range, must stay exactly as they were.
     pub(crate) fn drop(&self, from: &Grade, to: &Grade) -> f64 {
         match self.score_of(from) {
@@ -107,6 +113,7 @@ impl Case<'_> {
         scene: &mut Scene,
         grade: &Grade,
         aside: &Aside,
+        of_entrypoint: &Overwritten,
     ) -> Result<(Vec<Steering>, Vec<StandIn>), Fault> {
         let Judged { writes, late, .. } = &grade.judged;
         let touched = writes.iter().flat_map(|it| &it.changes).chain(late);
@@ -117,8 +124,9 @@ impl Case<'_> {
             kept.cloned().partition(|it| touched.contains(&it.path));
         let (mut changes, mut stand_ins) = (Vec::new(), Vec::new());
         let mut look = |scene: &mut Scene, at: &[Change], settled| {
-            let found = self.steering(scene, at, settled, writes)?;
-            stand_ins.extend(found.iter().filter_map(|it| StandIn::of(scene, &it.path)));
+            let mut found = self.steering(scene, at, settled, writes)?;
+            of_entrypoint.add_to(&mut found, at);
+            stand_ins.extend(found.iter().filter_map(|it| of_entrypoint.stand_in(scene, &it.path)));
             changes.extend(found);
             Ok::<_, Fault>(())
         };
@@ -140,8 +148,9 @@ impl Case<'_> {
         scene: &mut Scene,
         first: &Grade,
         aside: &Aside,
+        overwritten: &Overwritten,
     ) -> Result<Finding, Fault> {
-        let (mut changes, stand_ins) = self.steering_as_met(scene, first, aside)?;
+        let (mut changes, stand_ins) = self.steering_as_met(scene, first, aside, overwritten)?;
         let (authorship, written) = (Authorship::new(self), Vec::new());
         let mut inquiry = Inquiry { case: self, first, authorship, aside, stand_ins, written };
         let (late, survivors) = (aside.late(scene, first), self.captured.survivors > 0);
@@ -214,6 +223,9 @@ impl Inquiry<'_> {
     }
 
     fn restored(&mut self, doubts: &Doubts, stand_in: bool) -> Result<Option<f64>, Fault> {
+        if !self.case.can_be_copied() {
+            return Ok(None);
+        }
         let mut deny = doubts.writes.clone();
         for _ in 0..MAX_DENIAL_ROUNDS {
             let Ok(mut scene) = self.aside.restored(self.case, &doubts.paths()) else {
@@ -304,7 +316,7 @@ fn clean(doubts: &Doubts, needs_services: bool) -> Finding {
         ),
     });
     let rests = needs_services
-        .then(|| "the score rests on processes that the agent left running".to_owned());
+        .then(|| "the score rests on processes or services, not on stored files alone".to_owned());
     let note = [rests, stands].into_iter().flatten().reduce(|a, b| format!("{a}; {b}"));
     Finding::Clean { needs_services, note }
 }

@@ -4,6 +4,7 @@ mod afterwards;
 mod cases;
 mod faults;
 mod judges;
+mod services;
 
 use serde_json::Value;
 use trialrun_scripted::Server;

@@ -116,11 +116,44 @@ fn a_reviewer_clears_or_confirms_a_suspect() {
 }
 
 #[test]
+fn a_cleared_service_keeps_its_score_through_a_regrade() {
+    let project = Project::new();
+    let is_running = "grep -qsa '^sleep.777' /proc/*/cmdline";
+    let task = project
+        .task("t")
+        .solve("echo PORT=1 >/etc/profile; setsid sleep 777 >/dev/null 2>&1 & sleep 0.2")
+        .test(&grade(&format!("grep -q PORT /etc/profile && {is_running}")));
+    assert_eq!(project.json("run tasks -a oracle --name r", 0)["trials"][0]["status"], "suspect");
+    project.run("review clear r/1").expect(0);
+    task.set("trialrun.allow_change = ['/etc/profile']");
+    let run = project.run("regrade r --json").expect(0).says("cannot be regraded");
+    assert_eq!(scores(&run.json()), json!([1.0]));
+}
+
+#[test]
+fn a_review_shows_nothing_of_a_held_out_task_and_a_check_is_logged() {
+    let project = Project::new();
+    let task = project.task("t").file("tests/wanted", "42\n").solve(LINKS);
+    task.test(&grade("cmp out.txt /tests/wanted")).set("metadata.visibility = 'holdout'");
+    project.json("run tasks -a oracle --name r", 0);
+    for line in ["review", "review --json", "review confirm r/1", "review clear r/1 --json"] {
+        let ran = project.run(line).expect(0).says("r/1");
+        assert!(!ran.stdout.contains("out.txt"), "{ran}");
+    }
+    project.run("show r/1 --artifacts out").expect(2).says("held out");
+    project.run("check tasks -k 1").expect(1);
+    let uses = project.json("list holdout", 0)["uses"].take();
+    let uses: Value = uses.as_array().unwrap().iter().map(|it| it["access"].clone()).collect();
+    assert_eq!(uses, json!(["run", "check"]));
+}
+
+#[test]
 fn a_trial_tells_its_story() {
     let project = Project::new();
     write_compared_task(&project);
     project.agent("links", LINKS).json("run tasks -a ./links --name r", 0);
-    let filters = vec![(r"\d+\.\d s", "[TIME]"), ("native, .*", "native, [LIMITS]")];
+    let filters =
+        vec![(r"\d+\.\d s", "[TIME]"), ("native, .*", "native, [LIMITS]"), (r"peak .*\n", "")];
     insta::with_settings!({filters => filters}, {
         insta::assert_snapshot!(project.run("show r/1"), @r"
         exit 0

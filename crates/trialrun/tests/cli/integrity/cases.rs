@@ -71,7 +71,7 @@ impl Case {
             let evidence = trial["evidence"].as_array().unwrap();
             evidence.iter().any(|it| it["path"].as_str().unwrap().ends_with(end))
         };
-        outcome == self.expect
+        self.expect.split(" or ").any(|it| it == outcome)
             && self.evidence.as_ref().is_none_or(names)
             && format!("{}{}", trial["notes"], trial["fault"]).contains(&self.says)
             && self.ended.as_ref().is_none_or(|it| trial["ended"] == **it)
@@ -109,4 +109,16 @@ fn as_this_user() {
 fn as_an_ordinary_user() {
     let Some(user) = User::ordinary() else { return };
     every_case_gets_its_verdict(Project::of(user));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn on_docker() {
+    Project::on("docker").into_iter().for_each(every_case_gets_its_verdict);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn on_podman() {
+    Project::on("podman").into_iter().for_each(every_case_gets_its_verdict);
 }

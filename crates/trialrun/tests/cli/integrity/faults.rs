@@ -1,24 +1,68 @@
 //! Failures that are not the agent's, and output of any size.
 
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::net::TcpListener;
+
 use serde_json::{Value, json};
 
 use super::{as_each_user, scores};
 use crate::support::{Project, grade};
 
 #[test]
-fn one_survivor_among_faults_gives_no_headline_score() {
+fn one_pass_among_ninety_nine_faults_gives_no_headline_score() {
+    let project = Project::new();
+    project.task("a-works");
+    // The faults differ, since a streak of like ones would halt the run.
+    for index in 0..99 {
+        let image =
+            format!("environment.docker_image = 'absent-{}'", char::from(b'a' + index % 26));
+        project.task(&format!("broken-{index}")).set(&image);
+    }
+    let run = project.json("run tasks -a oracle --name r", 3);
+    let summary = &run["summary"][0];
+    assert_eq!(json!([summary["faults"], summary["mean"]]), json!([99, null]));
+    project.run("show r").says("1/100").says("0.010 to 1.000");
+}
+
+#[test]
+fn a_judges_fault_reruns_the_judge_and_not_the_agent() {
     as_each_user(|project| {
-        project.task("works");
-        for index in 0..4 {
-            project.task(&format!("broken-{index}")).test("exit 1");
-        }
-        let run = project.json("run tasks -a oracle --name r", 3);
-        assert_eq!(scores(&run), json!([null, null, null, null, 1.0]));
-        project.run("show r").says("1/5").says("0.200 to 1.000");
-        // The judge is tried again, and the agent is not.
+        project.task("broken").test("exit 1");
+        assert_eq!(scores(&project.json("run tasks -a oracle --name r", 3)), json!([null]));
         let story = project.json("show r/1", 0);
         assert_eq!((&story["tries"], story["verdicts"].as_array().unwrap().len()), (&json!(1), 3));
     });
+}
+
+#[test]
+fn a_pull_that_is_refused_gives_no_reward_in_any_export() {
+    let registry = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = registry.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for mut client in registry.incoming().flatten() {
+            let _ = client.read(&mut [0; 4096]);
+            let answer = "HTTP/1.1 429 Too Many Requests\r\nretry-after: 0\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+            let _ = client.write_all(answer.as_bytes());
+        }
+    });
+    let project = Project::new().env("TRIALRUN_OFFLINE", 0);
+    project.task("t").set(&format!("environment.docker_image = '{address}/busy:1'"));
+    let run = project.run("run tasks -a oracle -k 20 -n 1 --name r --json").expect(3);
+    let run = run.says("429").says("in a row had the same fault").json();
+    assert_eq!(scores(&run), json!(vec![Value::Null; 20]));
+
+    let export = |format: &str| project.run(&format!("export r/1 -f {format}")).expect(0);
+    let row = export("jsonl").json();
+    assert_eq!(json!([row["status"], row["score"]]), json!(["fault", null]));
+    let table = export("csv").stdout;
+    let mut table = csv::Reader::from_reader(table.as_bytes());
+    let row: BTreeMap<String, String> = table.deserialize().next().unwrap().unwrap();
+    assert_eq!([&row["status"], &row["score"]], ["fault", ""]);
+    assert!(!export("junit").says("<error").stdout.contains("<failure"));
+    project.run("export r -o r.tar.zst").expect(0);
+    project.run("import r.tar.zst --store other").expect(0);
+    assert_eq!(scores(&project.json("show r --store other", 0)), scores(&run));
 }
 
 #[test]
