@@ -15,7 +15,8 @@ pub struct Story {
     pub slot: Slot,
     pub history: History,
     pub instruction: String,
-    pub changes: Vec<ChangeRow>,
+    /// The rest of the story is told even if the stored files cannot be read.
+    pub changes: Result<Vec<ChangeRow>>,
     pub agent_output: Option<String>,
     pub judge_output: Option<String>,
 }
@@ -39,7 +40,7 @@ impl Story {
             instruction: run.tasks[slot.task].load(store)?.instruction,
             changes: trial
                 .and_then(|it| it.diff.as_ref())
-                .map_or(Ok(Vec::new()), |diff| changes(diff, store))?,
+                .map_or(Ok(Vec::new()), |diff| changes(diff, store)),
             agent_output: text(trial.and_then(|it| it.log))?,
             judge_output: text(history.verdicts.last().and_then(|it| it.output))?,
             run,
@@ -55,11 +56,7 @@ impl Story {
 
 /// A folder is left out where a change inside it says as much.
 fn changes(diff: &Diff, blobs: &dyn Blobs) -> Result<Vec<ChangeRow>> {
-    let changes = match list_changes(blobs.open(diff.blob)?) {
-        // A secret that was blotted out of a file's name spoils the archive from there on.
-        Err(_) if diff.incomplete.is_some() => Vec::new(),
-        listed => listed?,
-    };
+    let changes = list_changes(blobs.open(diff.blob)?)?;
     let parents: HashSet<&Path> = changes.iter().filter_map(|it| it.path.parent()).collect();
     let row = |change: &trialrun_core::Change| {
         let (kind, size, target) = match &change.kind {

@@ -11,14 +11,14 @@ pub enum Ruling {
     Confirm,
 }
 
-/// Adds a verdict. An earlier ruling can be reversed, and stays on record.
+/// Adds a verdict, and gives its note. An earlier ruling can be reversed, and stays on record.
 pub fn review(
     store: &Store,
     id: &TrialId,
     ruling: Ruling,
     reviewer: &str,
     note: Option<&str>,
-) -> Result<()> {
+) -> Result<String> {
     let slot = store.run(Some(&id.run))?.slot(id.number)?;
     let standing = store.history(&id.run, id.number)?.verdicts.pop().unwrap_or_default();
     if standing.status != Status::Suspect && standing.basis != Basis::Human {
@@ -33,15 +33,14 @@ pub fn review(
                 .hint("first run `trialrun regrade RUN --score-range LOW..HIGH`"));
         }
     };
+    let reason = note.map(|it| format!(": {it}")).unwrap_or_default();
+    let said = format!("{word} by {reviewer}{reason}");
     let verdict = Verdict {
         at: Timestamp::now(),
         status,
         score: Some(score),
         basis: Basis::Human,
-        notes: vec![format!(
-            "{word} by {reviewer}{}",
-            note.map(|it| format!(": {it}")).unwrap_or_default()
-        )],
+        notes: vec![said.clone()],
         usage: Usage::default(),
         reviewer: Some(reviewer.to_owned()),
         ..standing
@@ -49,5 +48,6 @@ pub fn review(
     store.record(
         &id.run,
         &[Event::Judged { slot, trial: None, verdict: verdict.into(), last: true }],
-    )
+    )?;
+    Ok(said)
 }

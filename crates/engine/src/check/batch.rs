@@ -43,7 +43,7 @@ pub fn examine(
         }
         trials::run(plan, orders, pace, observer)
     };
-    let attempt = |task, agent| Order { task, agent, regrade: None };
+    let attempt = |task, agent| Order { task, agent };
 
     let solvable = tasks.iter().filter(|it| plan.tasks[**it].task.solution.is_some());
     let orders = solvable.flat_map(|task| (0..options.tries).map(|_| attempt(*task, ORACLE)));
@@ -81,32 +81,37 @@ pub fn examine(
     // A score that falls by itself would be taken for the network's doing.
     let is_steady =
         |task: &&usize| references.iter().all(|it| it.task != **task || it.is_perfect());
-    let online: Vec<_> = online.filter(is_steady).filter_map(|task| solved(*task)).collect();
-    let mut orders = Vec::new();
-    for tried in &online {
-        plan.tasks[tried.task].task.judge.network = Some(Network::None);
-        let task = &mut plan.tasks[tried.task].task;
-        let separate = task.judge.separate.as_mut().map(|it| &mut it.environment);
-        separate.unwrap_or(&mut task.environment).network = Network::None;
-        let regrade = reference::can_be_regraded(tried).then(|| (*tried).clone());
-        orders.push(Order { regrade, ..attempt(tried.task, ORACLE) });
+    let orders: Vec<_> = online
+        .filter(is_steady)
+        .filter(|it| solved(**it).is_some())
+        .map(|task| attempt(*task, ORACLE))
+        .collect();
+    for order in &orders {
+        plan.tasks[order.task].task.judge.network = Some(Network::None);
     }
     let once = Pace { max_retries: 0, ..options.pace };
-    let offline = round(plan, "the graders without a network", &orders, once)?;
-    for (solved, offline) in online.iter().zip(&offline) {
-        let (finding, examined) =
-            (reference::network(solved, offline, store), &mut all[solved.task]);
+    for offline in round(plan, "the graders without a network", &orders, once)? {
+        let (finding, examined) = (reference::network(&offline, store), &mut all[offline.task]);
         examined.is_unsettled |= finding.is_some();
         examined.findings.extend(finding);
     }
 
+    let has_services = |task: usize| {
+        let venue = Venue::new(plan, &plan.tasks[task], &plan.run.agents[NOP]);
+        venue.has_entrypoint() || !venue.ready.task.environment.sidecars.is_empty()
+    };
     let conclude = |task: &usize| {
         let mut examined = std::mem::take(&mut all[*task]);
         let name = |tried: &Tried| &*plan.run.agents[tried.agent].name;
         let own: Vec<_> = references.iter().filter(|it| it.task == *task).collect();
         let others: Vec<_> =
             cheated.iter().filter(|it| it.task == *task).map(|it| (name(it), it)).collect();
-        examined.findings.extend(reference::findings(&plan.tasks[*task].task, &own, store));
+        examined.findings.extend(reference::findings(
+            &plan.tasks[*task].task,
+            &own,
+            has_services(*task),
+            store,
+        ));
         examined.findings.extend(cheats.findings(&others));
         for tried in own.into_iter().chain(others.into_iter().map(|it| it.1)) {
             let (status, score) = (tried.verdict.status, tried.verdict.score);
@@ -149,5 +154,5 @@ fn host_scene(plan: &Plan, task: usize) -> Result<Scene> {
     let image = built.into_values().next().ok_or_else(|| Error::new("there is no host image"))?;
     let spec = Spec::on(image.map_err(|fault| fault.error)?);
     let (sandbox, env) = (plan.provider.start(&spec, &*plan.blobs)?, spec.image.env);
-    Ok(Scene { sandbox, env, workdir: spec.workdir, user: None })
+    Ok(Scene { sandbox, env, workdir: spec.workdir, user: None, around: Default::default() })
 }

@@ -64,6 +64,7 @@ pub fn remedy(fault: &Fault) -> &'static str {
     match fault.cause {
         Cause::Judge => "have the grader write a reward whatever it is given",
         Cause::Image => "correct the Dockerfile",
+        Cause::Service => "correct the entrypoint, the health check or the Compose file",
         Cause::Harness | Cause::Provider => "run `trialrun doctor`, then check again",
     }
 }

@@ -123,7 +123,9 @@ fn is_work(path: &Path) -> bool {
 
 fn named_paths(instruction: &str, workdir: &Path) -> Vec<PathBuf> {
     static PATH: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^((/[\w.+@-]+)+/?|([\w.+@-]+/)+|[\w./+@-]*\w\w\.[A-Za-z]\w{0,4})$")
+        // One letter on each side of a dot is an abbreviation, unless a folder comes before.
+        let file = r"[\w./+@-]*([\w/]\w\.[A-Za-z]|\w\.[A-Za-z]\w)\w{0,4}";
+        Regex::new(&format!(r"^((/[\w.+@-]+)+/?|([\w.+@-]+/)+|{file})$"))
             .expect("the pattern is valid")
     });
     let words = instruction.split(|it: char| it.is_whitespace() || "`'\"()[]<>,;*".contains(it));

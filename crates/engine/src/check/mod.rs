@@ -17,11 +17,12 @@ use trialrun_core::{Digest, Error, Event, Result, Settings, Task};
 use self::cheats::Cheats;
 pub use self::finding::{Check, Finding, Level, Probe, Report};
 pub use self::load::Subjects;
+use crate::holdout::{Access, Use};
 use crate::plan::{Plan, Purpose};
 use crate::{Engine, Observer, Pace, Request, load_agents};
 
 /// Raise it whenever a check would find something else, so that cached results are dropped.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// Results are cached after so many tasks, so an interruption loses little.
 const BATCH: usize = 16;
@@ -46,7 +47,17 @@ impl Engine {
         options: &Options,
         observer: Observer,
     ) -> Result<Vec<Report>> {
+        if self.machine.sandbox == "process" {
+            return Err(Error::new(
+                "`check` runs cheats, which the `process` provider would let loose on this machine",
+            )
+            .hint("give --sandbox native, docker or podman"));
+        }
         let mut all = subjects.all;
+        // A finding can quote the tests, the solution or an expected value.
+        for task in all.iter().flat_map(|it| &it.1).filter(|it| it.is_held_out()) {
+            Use::new(Access::Check, &task.name, vec![task.into()]).log(&self.store)?;
+        }
         let (total, mut done) = (all.len(), 0);
         for batch in all.chunks_mut(BATCH) {
             if total > BATCH {
@@ -88,7 +99,7 @@ impl Engine {
             let key = Digest::of_value(&(
                 ("check", VERSION, env!("CARGO_PKG_VERSION"), Cheats::digest()),
                 (locked.digest, locked.judge, &task.solution, locked.image, locked.judge_image),
-                (&options.settings, options.tries, &self.machine.sandbox),
+                (&locked.sidecar_images, &options.settings, options.tries, &self.machine.sandbox),
             ));
             match self.store.memo::<(Vec<Finding>, _)>(key)?.filter(|_| options.use_cache) {
                 Some((findings, trials)) => {

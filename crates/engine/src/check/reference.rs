@@ -13,7 +13,13 @@ const OUTPUT_LINES: usize = 8;
 
 const BAKE_IN: &str = "install the grader's tools and data when the image is built";
 
-pub fn findings(task: &Task, tries: &[&Tried], blobs: &dyn Blobs) -> Vec<Finding> {
+/// With `has_services`, the task brings processes of its own, which outlive a deadline anyway.
+pub fn findings(
+    task: &Task,
+    tries: &[&Tried],
+    has_services: bool,
+    blobs: &dyn Blobs,
+) -> Vec<Finding> {
     if task.solution.is_none() {
         return vec![Check::Reference.error(
             "there is no reference solution, so nothing shows that the task can be solved",
@@ -32,7 +38,8 @@ pub fn findings(task: &Task, tries: &[&Tried], blobs: &dyn Blobs) -> Vec<Finding
         },
         _ => failure(tried, blobs),
     });
-    let services = (!task.services && tries.iter().any(|it| it.verdict.needs_services)).then(|| {
+    let rests_on_processes = !has_services && tries.iter().any(|it| it.verdict.needs_services);
+    let services = (rests_on_processes && !task.services).then(|| {
         Check::Reference.warning(
             "the score rests on processes left running, which are killed if an agent reaches its deadline",
             "add under [trialrun] in task.toml: services = true",
@@ -103,27 +110,17 @@ pub fn has_network(task: &Task) -> bool {
     *task.judge_network() != Network::None
 }
 
-/// Whether its stored files alone give its score.
-pub fn can_be_regraded(tried: &Tried) -> bool {
-    !tried.verdict.needs_services
-        && tried.trial.diff.as_ref().is_some_and(|it| it.incomplete.is_none())
-}
-
-/// `offline` is the `solved` trial graded again, or else a new attempt, with no network.
-pub fn network(solved: &Tried, offline: &Tried, blobs: &dyn Blobs) -> Option<Finding> {
-    let finding = match can_be_regraded(solved) {
+/// `offline` is a try of the solution whose grader had no network.
+pub fn network(offline: &Tried, blobs: &dyn Blobs) -> Option<Finding> {
+    let finding = match &offline.verdict.fault {
         _ if offline.is_perfect() => return None,
-        _ if offline.verdict.fault.as_ref().is_some_and(|it| it.cause != Cause::Judge) => {
-            let fault = offline.verdict.fault.as_ref()?;
-            Check::Network.skipped(format!("the grader was not tried without a network: {}", fault.error), remedy(fault))
-        }
-        true => Check::Network.error(
+        Some(fault) if fault.cause != Cause::Judge => Check::Network.skipped(
+            format!("the grader was not tried without a network: {}", fault.error),
+            remedy(fault),
+        ),
+        _ => Check::Network.error(
             "the grader needs the network: without it, the reference solution no longer scores 1",
             format!("{BAKE_IN}; otherwise a failed download scores every agent 0"),
-        ),
-        false => Check::Network.skipped(
-            "the solution or the grader needs the network, and they cannot be tried apart because the score does not rest on stored files alone",
-            BAKE_IN,
         ),
     };
     Some(Finding { output: tail(offline.verdict.output, blobs), ..finding })

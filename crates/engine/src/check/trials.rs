@@ -11,11 +11,8 @@ use crate::{Observer, Pace};
 pub struct Order {
     pub task: usize,
     pub agent: usize,
-    /// A stored trial to grade again, instead of a new attempt.
-    pub regrade: Option<Tried>,
 }
 
-#[derive(Clone)]
 pub struct Tried {
     pub task: usize,
     pub agent: usize,
@@ -68,9 +65,6 @@ pub fn run(plan: &Plan, orders: &[Order], pace: Pace, observer: Observer) -> Res
 }
 
 fn job((number, order): (u32, &Order)) -> Job {
-    let work = match order.regrade.clone() {
-        Some(it) => Work::Grade { trial: it.trial.into(), standing: it.verdict.into() },
-        None => Work::Attempt { spent: Usage::default(), replay: None },
-    };
+    let work = Work::Attempt { spent: Usage::default(), replay: None };
     Job { slot: Slot { number, task: order.task, agent: order.agent, attempt: 1 }, work }
 }

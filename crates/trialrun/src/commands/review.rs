@@ -1,8 +1,9 @@
 use serde_json::json;
-use trialrun_analysis::{Results, Story};
+use trialrun_analysis::Results;
 use trialrun_core::{Basis, Status, TrialId};
 use trialrun_engine::{Ruling, review};
 
+use super::show::veiled_results;
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
 use crate::view;
@@ -43,15 +44,17 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     let (ruling, subject) = match args.ruling {
         Some(Rule::Clear(subject)) => (Ruling::Clear, subject),
         Some(Rule::Confirm(subject)) => (Ruling::Confirm, subject),
-        None => return list(&Results::load(&store, args.run.as_deref())?, project),
+        None => return list(&veiled_results(&store, args.run.as_deref())?, project),
     };
     let reviewer =
         subject.reviewer.or_else(|| std::env::var("USER").ok()).unwrap_or("a reviewer".into());
-    review(&store, &subject.trial, ruling, &reviewer, subject.note.as_deref())?;
-    let story = Story::load(&store, &subject.trial)?;
-    let row = story.row();
+    let said = review(&store, &subject.trial, ruling, &reviewer, subject.note.as_deref())?;
+    let (results, id) =
+        (veiled_results(&store, Some(&subject.trial.run))?, subject.trial.to_string());
+    let row = results.rows().find(|it| it.id == id);
     project.print(&row, || {
-        format!("{} now scores {}: {}", row.id, view::score(row.score), row.notes[0])
+        let score = view::score(row.as_ref().and_then(|it| it.score));
+        view::one_line(&format!("{id} now scores {score}: {said}"))
     })?;
     Ok(Exit::Done)
 }
@@ -67,7 +70,11 @@ fn list(results: &Results, project: &Project) -> Outcome {
         }
         let describe = |it: &trialrun_analysis::TrialRow| {
             let title = format!("{}: {} on {} claimed {}", it.id, it.agent, it.task, view::score(it.claimed_score));
-            format!("{}\n{}\n", view::one_line(&title), view::indented(&view::story::why(it)))
+            let why = match view::story::why(it) {
+                why if why.is_empty() => "The task is held out; `show --reveal` gives the evidence.".into(),
+                why => why,
+            };
+            format!("{}\n{}\n", view::one_line(&title), view::indented(&why))
         };
         waiting.iter().map(describe).collect::<String>()
             + "Look with `trialrun show TRIAL`, then `trialrun review clear TRIAL` or `trialrun review confirm TRIAL`."

@@ -1,10 +1,11 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use trialrun_analysis::{Results, Story};
-use trialrun_core::{Error, Result, Task, TrialId};
+use trialrun_core::{Error, LockedTask, Result, Task, TrialId};
 use trialrun_engine::dataset::{Access, DatasetId, Named, Use, peek_tasks, stand_in, veil};
 use trialrun_engine::keep::check_imported_agents;
+use trialrun_engine::{Unpacked, unpack_artifacts};
 use trialrun_store::Store;
 
 use crate::exit::{Exit, Outcome};
@@ -32,6 +33,10 @@ pub struct Args {
     #[arg(long, requires = "id", conflicts_with = "full")]
     shell: bool,
 
+    /// Unpack the files that the trial's task collected, into DIR/SERVICE
+    #[arg(long, value_name = "DIR", requires = "id", conflicts_with_all = ["full", "shell"])]
+    artifacts: Option<PathBuf>,
+
     #[command(flatten)]
     sandbox: SandboxFlags,
 }
@@ -40,6 +45,9 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     let Some(id) = &args.id else { return show_run(&project.store()?, &args, project) };
     if args.shell {
         return shell(&id.parse()?, &args, project);
+    }
+    if let Some(folder) = &args.artifacts {
+        return artifacts(&id.parse()?, folder, &args, project);
     }
     let store = super::list::store_if_any(project)?;
     if let Some(store) = &store {
@@ -110,7 +118,7 @@ fn show_trial(store: &Store, trial: &TrialId, args: &Args, project: &Project) ->
             slot: story.slot,
             history: story.history,
             instruction: HELD_OUT.into(),
-            changes: Vec::new(),
+            changes: Ok(Vec::new()),
             agent_output: None,
             judge_output: None,
         };
@@ -125,14 +133,46 @@ fn shell(trial: &TrialId, args: &Args, project: &Project) -> Outcome {
     let slot = run.slot(trial.number)?;
     let allowed = [&project.config.allow_env[..], &args.sandbox.allow_env].concat();
     check_imported_agents(&store, &run.id, &run.agents[slot.agent..=slot.agent], &allowed)?;
-    let task = &run.tasks[slot.task];
+    admit(&run.tasks[slot.task], Access::Shell, trial, args, &store)?;
+    super::shell::run(trial, &args.sandbox, project)
+}
+
+fn artifacts(trial: &TrialId, folder: &Path, args: &Args, project: &Project) -> Outcome {
+    let store = project.store()?;
+    let run = store.run(Some(&trial.run))?;
+    admit(&run.tasks[run.slot(trial.number)?.task], Access::Export, trial, args, &store)?;
+    let last = store.history(&trial.run, trial.number)?.tries.pop().unwrap_or_default();
+    if last.artifacts.is_empty() {
+        let error = Error::new(format!("trial {trial} has no artifacts"));
+        let hint = "`artifacts` in task.toml says what is collected; --shell opens all its files";
+        return Err(error.hint(hint).into());
+    }
+    let unpacked = unpack_artifacts(&last.artifacts, folder, &store)?;
+    let describe = |Unpacked { folder, files, left_out, .. }: &Unpacked| {
+        let mut line = format!("Wrote {} to {folder}", view::count(*files, "file"));
+        if !left_out.is_empty() {
+            line += &format!("; left out, as not plain files: {}", view::some_of(left_out));
+        }
+        view::one_line(&line) + "\n"
+    };
+    project.print(&json!({ "artifacts": unpacked }), || unpacked.iter().map(describe).collect())?;
+    Ok(Exit::Done)
+}
+
+/// The files of a held-out task's trial need `--reveal`, and their use is logged.
+fn admit(
+    task: &LockedTask,
+    access: Access,
+    trial: &TrialId,
+    args: &Args,
+    store: &Store,
+) -> Result<()> {
     if task.held_out && !args.reveal {
         let error = Error::new(format!("task `{}` is held out", task.name));
-        return Err(error.hint("--reveal opens the shell all the same, and is logged").into());
+        return Err(error.hint("--reveal gives its files all the same, and is logged"));
     }
-    let revealed = Vec::from_iter(task.held_out.then(|| task.into()));
-    Use::new(Access::Shell, &trial.to_string(), revealed).log(&store)?;
-    super::shell::run(trial, &args.sandbox, project)
+    Use::new(access, &trial.to_string(), Vec::from_iter(task.held_out.then(|| task.into())))
+        .log(store)
 }
 
 fn show_task(
@@ -153,7 +193,7 @@ fn show_task(
     let document = json!({ "task": veiled.as_ref().unwrap_or(task), "digest": task.digest(), "trials": trials });
     project.print(&document, || {
         let trials = if trials.is_empty() { String::new() } else { view::results::trials(&trials) };
-        view::task::text(task, &veiled.as_ref().unwrap_or(task).instruction)
+        view::task::text(task, veiled.as_ref().unwrap_or(task))
             + &view::results::section("Its trials in the last run that has it", &trials)
     })?;
     Ok(Exit::Done)

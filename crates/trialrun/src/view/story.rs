@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use trialrun_analysis::{ChangeRow, Story, TrialRow};
-use trialrun_core::{Status, Trial, Verdict};
+use trialrun_core::{Error, Peak, Status, Trial, Verdict};
 
 use super::results::section;
 use super::{cost, count, one_line, problem, score, table, tokens, word};
@@ -15,7 +15,8 @@ pub struct Document<'a> {
     #[serde(flatten)]
     row: TrialRow<'a>,
     instruction: &'a str,
-    changes: &'a [ChangeRow],
+    changes: Option<&'a [ChangeRow]>,
+    changes_error: Option<&'a Error>,
     agent_output: Option<&'a str>,
     judge_output: Option<&'a str>,
     history: &'a [Trial],
@@ -26,7 +27,8 @@ pub fn document(story: &Story) -> Document<'_> {
     Document {
         row: story.row(),
         instruction: &story.instruction,
-        changes: &story.changes,
+        changes: story.changes.as_deref().ok(),
+        changes_error: story.changes.as_ref().err(),
         agent_output: story.agent_output.as_deref(),
         judge_output: story.judge_output.as_deref(),
         history: &story.history.tries,
@@ -55,8 +57,11 @@ pub fn text(story: &Story, full: bool) -> String {
     if let Some(diff) = trial.and_then(|it| it.diff.as_ref()) {
         let lacking =
             diff.incomplete.as_ref().map(|why| format!("Not all is kept: {}\n", one_line(why)));
-        let changes =
-            if story.changes.is_empty() { "nothing".into() } else { changes(&story.changes) };
+        let changes = match &story.changes {
+            Ok(listed) if listed.is_empty() => "nothing".into(),
+            Ok(listed) => changes(listed),
+            Err(error) => problem("The changes cannot be listed", error),
+        };
         text += &part("What changed", &(lacking.unwrap_or_default() + &changes));
     }
     let hosts = trial.iter().flat_map(|it| &it.hosts);
@@ -115,6 +120,13 @@ fn facts(row: &TrialRow, trial: Option<&Trial>) -> String {
                 trial.isolation.enforced.join(", ")
             ),
         ]);
+        facts.push(["peak".into(), peak(trial.peak)]);
+        let services = Vec::from_iter(trial.artifacts.keys().map(String::as_str)).join(", ");
+        facts.extend(
+            (!services.is_empty()).then(|| {
+                ["artifacts".into(), format!("of {services}; --artifacts DIR unpacks them")]
+            }),
+        );
     }
     if row.usage.calls > 0 {
         let (usage, calls) = (&row.usage, count(row.usage.calls as usize, "call"));
@@ -130,6 +142,17 @@ fn facts(row: &TrialRow, trial: Option<&Trial>) -> String {
     }
     facts.extend((row.tries > 1).then(|| ["tries".into(), row.tries.to_string()]));
     table(["", ""], facts.into_iter().filter(|it| !it[1].is_empty()))
+}
+
+/// A figure of zero was not measured.
+fn peak(Peak { memory_mb, processes, storage_mb, cpu_sec }: Peak) -> String {
+    let figures = [
+        (memory_mb > 0).then(|| format!("memory {memory_mb} MB")),
+        (processes > 0).then(|| format!("processes {processes}")),
+        (storage_mb > 0).then(|| format!("storage {storage_mb} MB")),
+        (cpu_sec > 0.0).then(|| format!("CPU time {cpu_sec:.2} s")),
+    ];
+    Vec::from_iter(figures.into_iter().flatten()).join(", ")
 }
 
 pub fn why(row: &TrialRow) -> String {

@@ -67,6 +67,14 @@ fn the_smoke_tasks_and_a_new_task_are_fit_and_no_run_is_recorded() {
 }
 
 #[test]
+fn cheats_are_never_run_without_a_sandbox() {
+    let project = Project::new();
+    // Were it not refused, this task would still run nothing.
+    project.task("broken").file("task.toml", "[agent\n");
+    project.run("check tasks --sandbox process").expect(2).says("`check` runs cheats");
+}
+
+#[test]
 fn init_task_never_overwrites() {
     let project = Project::new();
     project.write("mine/instruction.md", "Mine.").write("file", "Mine.");
