@@ -220,6 +220,9 @@ fn what_cannot_be_given_is_refused_and_never_scored() {
     run("builds", "").says("Dockerfile:3: the `process` provider cannot give a RUN step");
     project.task("system").dockerfile("COPY tool /usr/bin/").file("environment/tool", "");
     run("system", "--image-alias *=host").says("cannot give a task its own /usr/bin/tool");
+    let compose = "services:\n  db:\n    image: host\n";
+    project.task("stack").dockerfile("").file("environment/docker-compose.yaml", compose);
+    run("stack", "").says("cannot give sidecars");
     project.task("user").set("agent.user = 'daemon'");
     run("user", "").says("has no user `daemon`");
     project
