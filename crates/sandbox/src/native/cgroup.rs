@@ -68,7 +68,6 @@ impl Cgroups {
 
 impl Groups {
     /// The groups that something else, such as a container engine, has put a process in.
-    #[allow(dead_code)]
     pub fn of_process(pid: u32, limits: &Limits) -> Self {
         let mut held = places(&Hierarchies::of(pid));
         held.retain_mut(|(limit, place)| {

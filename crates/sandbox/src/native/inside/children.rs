@@ -13,6 +13,7 @@ use rustix::process::{self, Pid, WaitOptions};
 
 use super::super::limits::Reading;
 use super::super::wire::{Answer, Channel};
+use super::followed::Followed;
 use super::gauge::Gauge;
 use super::late::Late;
 use super::launch::Launcher;
@@ -40,36 +41,6 @@ pub struct Children {
     /// Each with the command that it watches.
     listeners: Vec<(Pid, OwnedFd)>,
     errands: Vec<Errand>,
-}
-
-/// A command whose output and exit are kept.
-struct Followed {
-    pid: Pid,
-    command: Command,
-    pipe: Option<OwnedFd>,
-    exit: Exit,
-    ended: bool,
-}
-
-impl Followed {
-    /// Whether there may be more.
-    fn read_output(&mut self) -> bool {
-        let mut buffer = [std::mem::MaybeUninit::uninit(); 1 << 16];
-        match self.pipe.as_ref().map(|pipe| rustix::io::read(pipe, &mut buffer)) {
-            Some(Ok(([], _))) => self.pipe = None,
-            Some(Ok((bytes, _))) => {
-                self.exit.output.push(bytes);
-                return true;
-            }
-            _ => {}
-        }
-        false
-    }
-
-    /// A pipe holds at most so many reads; anything later is from a process left behind.
-    fn drain(&mut self) {
-        let _ = (0..64).all(|_| self.read_output());
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -109,19 +80,16 @@ impl Children {
         self.follow(command).map(|it| self.foreground = Some(it))
     }
 
-    #[allow(dead_code)]
     pub fn settle(&mut self, command: Command) -> io::Result<()> {
         self.follow(command).map(|it| self.resident = Some(it))
     }
 
     /// The resident's exit so far, and whether its own process has ended.
-    #[allow(dead_code)]
     pub fn resident(&self) -> Option<(Exit, bool)> {
         self.resident.as_ref().map(|it| (it.exit.clone(), self.is_over(it)))
     }
 
     /// From now on, [`Self::kill_agent_side`] leaves the present processes and their kin.
-    #[allow(dead_code)]
     pub fn spare_present(&mut self) {
         self.spared = Present::now(self.launcher.init.pid.as_raw_pid());
     }

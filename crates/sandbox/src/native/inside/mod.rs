@@ -14,6 +14,7 @@ mod account;
 mod changes;
 mod children;
 mod filter;
+mod followed;
 mod gauge;
 mod init;
 mod judge_side;
