@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Env, Environment, Network, Scoring};
+use crate::{Course, Digest, Env, Environment, Network, Scoring};
 
 /// How a task is graded.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,15 +19,25 @@ pub struct Judge {
     pub scoring: Scoring,
     /// Globs over absolute paths that the agent may change without suspicion.
     pub allow_change: Vec<String>,
+    /// For a task with phases, whose own judges then run. Only `scoring` applies beside it.
+    pub course: Option<Course>,
 }
 
 impl Judge {
+    /// With Harbor's defaults.
+    pub fn new(method: Method) -> Self {
+        let (files, user, env, network, separate, scoring, allow_change, course) = Default::default();
+        Self { method, files, timeout_sec: 600.0, user, env, network, separate, scoring, allow_change, course }
+    }
+
     /// The same wherever on disk the judge was read from.
     pub fn digest(&self) -> Digest {
         let mut judge = self.clone();
         let blank = || Environment::on(crate::Recipe::named(""));
         let own = judge.separate.as_mut().map(|it| std::mem::replace(&mut it.environment, blank()));
-        Digest::of_value(&(judge, own.map(|it| it.digest())))
+        let hurdles = judge.course.iter_mut().flat_map(|it| &mut it.hurdles);
+        let phases: Vec<_> = hurdles.map(|it| std::mem::replace(&mut it.judge, Self::new(Method::Script)).digest()).collect();
+        Digest::of_value(&(judge, own.map(|it| it.digest()), phases))
     }
 }
 

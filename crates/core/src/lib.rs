@@ -5,6 +5,7 @@
 
 mod agent;
 mod blob;
+mod course;
 mod digest;
 mod error;
 mod event;
@@ -25,6 +26,7 @@ mod word;
 
 pub use agent::{Agent, Model, Program};
 pub use blob::Blobs;
+pub use course::{Course, Hurdle, Mark, Phase, Phases, Total, Turn};
 pub use digest::{Digest, Hasher};
 pub use error::{Context, Error, Result, Warning};
 pub use event::Event;

@@ -3,7 +3,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Collect, Digest, Health, Judge, Offer, Recipe, Service, Sidecar};
+use crate::{Collect, Digest, Health, Judge, Offer, Phases, Recipe, Service, Sidecar};
 
 /// Environment variables. A value that is wholly `${NAME}` or `${NAME:-default}` asks for a host
 /// variable; it stays in that form here, so that no secret is stored.
@@ -38,9 +38,36 @@ pub struct Task {
     pub collect: Collect,
     pub judge: Judge,
     pub solution: Option<Solution>,
+    /// With phases, the instruction and the solution above are the first one's.
+    #[serde(default)]
+    pub phases: Phases,
+    /// One for each further phase, if the task has a solution.
+    #[serde(default)]
+    pub later_solutions: Vec<Solution>,
 }
 
 impl Task {
+    /// With no limit, solution or phases.
+    pub fn new(name: String, instruction: String, environment: Environment, judge: Judge) -> Self {
+        Self {
+            name,
+            source: String::new(),
+            metadata: serde_json::Map::new(),
+            instruction,
+            environment,
+            agent_timeout_sec: None,
+            agent_user: None,
+            agent_network: None,
+            services: false,
+            offer: Offer::default(),
+            collect: Collect::default(),
+            judge,
+            solution: None,
+            phases: Phases::default(),
+            later_solutions: Vec::new(),
+        }
+    }
+
     pub fn is_held_out(&self) -> bool {
         self.metadata.get("visibility").is_some_and(|it| it == "holdout")
     }
@@ -51,7 +78,7 @@ impl Task {
             &self.instruction,
             self.environment.digest(),
             (self.agent_timeout_sec, &self.agent_user, self.services),
-            (&self.agent_network, &self.offer, &self.collect),
+            (&self.agent_network, &self.offer, &self.collect, &self.phases),
         ))
     }
 
@@ -64,9 +91,9 @@ impl Task {
         self.judge.network.as_ref().unwrap_or(&separate.unwrap_or(&self.environment).network)
     }
 
-    /// The agent's and a separate judge's, each followed by its sidecars'.
+    /// The agent's and the separate judges', each followed by its sidecars'.
     pub fn environments(&self) -> impl Iterator<Item = &Environment> {
-        let separate = self.judge.separate.as_ref().map(|it| &it.environment);
+        let separate = self.judges().flat_map(|it| &it.separate).map(|it| &it.environment);
         [&self.environment].into_iter().chain(separate).flat_map(Environment::with_sidecars)
     }
 }

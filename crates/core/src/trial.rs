@@ -37,6 +37,9 @@ pub struct Trial {
     pub isolation: Isolation,
     #[serde(default)]
     pub peak: Peak,
+    /// Those at a task's phases, in order.
+    #[serde(default)]
+    pub turns: Vec<crate::Turn>,
     /// The files that its task collects: a tar archive for each service that has some.
     #[serde(default)]
     pub artifacts: std::collections::BTreeMap<String, Digest>,

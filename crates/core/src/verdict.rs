@@ -25,6 +25,9 @@ pub struct Verdict {
     /// What grading spent on models.
     pub usage: Usage,
     pub reviewer: Option<String>,
+    /// For a task with phases, one for each turn that was graded.
+    #[serde(default)]
+    pub marks: Vec<crate::Mark>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -271,6 +271,7 @@ fn handed_over(
             secrets.extend(variables.handed_over(env, asker));
             wanted.extend(asked(env).map(|(name, _)| name));
         }
+        wanted.extend(task.environments().flat_map(|it| it.image.secrets()));
         // A control runs the reference solution, whatever the agents are.
         secrets.extend(
             task.solution.iter().flat_map(|it| variables.handed_over(&it.env, Asker::Task)),

@@ -23,6 +23,7 @@ impl Reader<'_> {
         let place = self.is_separate().then(|| self.judges_place(agents, has_own_image));
         let allow_change = ours.get("allow_change").strings();
         Some(Judge {
+            course: None,
             timeout_sec: verifier.get("timeout_sec").seconds().unwrap_or(DEFAULT_TIMEOUT_SEC),
             user: verifier.get("user").user(),
             env: verifier.get("env").env(),

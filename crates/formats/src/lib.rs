@@ -11,6 +11,7 @@ mod document;
 mod environment;
 pub mod experiment;
 mod folder;
+mod foreign;
 mod globs;
 mod ignore_file;
 mod image;

@@ -8,6 +8,7 @@ use std::thread;
 use trialrun_core::{Blobs, Error, Result, Task, Warning};
 
 use crate::folder::{Folder, Kind, Listing, folder_of, is_misnamed, list_on_disk};
+use crate::foreign::{self, Format};
 use crate::task;
 use crate::text::unreadable;
 
@@ -46,21 +47,29 @@ pub type Attempt = (PathBuf, Result<Loaded, Vec<Error>>);
 pub fn load_each(path: &Path, blobs: &dyn Blobs) -> Result<Vec<Attempt>, Vec<Error>> {
     match find_tasks(path)? {
         (found, errors) if errors.is_empty() => {
-            Ok(map_in_parallel(&found, |folder| (folder.clone(), load_one(folder, blobs))))
+            Ok(map_in_parallel(&found, |it| (it.0.clone(), load_one(it, blobs))))
         }
         (_, errors) => Err(errors),
     }
 }
 
-fn load_one(path: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
+/// Where a task is, and its format if that is not ours.
+type Place = (PathBuf, Option<&'static dyn Format>);
+
+fn load_one((path, format): &Place, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
+    if let Some(format) = format {
+        return format.load(path, blobs);
+    }
     let (task, warnings) = task::load(&Folder::on_disk(path).map_err(|it| vec![it])?, blobs)?;
     Ok(Loaded { tasks: vec![task], warnings })
 }
 
 /// The tasks' folders, and what went wrong on the way to them.
-fn find_tasks(path: &Path) -> Result<(Vec<PathBuf>, Vec<Error>), Vec<Error>> {
+fn find_tasks(path: &Path) -> Result<(Vec<Place>, Vec<Error>), Vec<Error>> {
     let mut search = Search::default();
-    search.enter(folder_of(path, "task.toml").map_err(|error| vec![error])?);
+    if !(path.is_file() && search.take_foreign(path)) {
+        search.enter(folder_of(path, "task.toml").map_err(|error| vec![error])?);
+    }
     let Search { found, mut errors, .. } = search;
     if found.is_empty() && errors.is_empty() {
         errors.push(Error::new("there is no task here").at(path.display(), None).hint(
@@ -73,10 +82,11 @@ fn find_tasks(path: &Path) -> Result<(Vec<PathBuf>, Vec<Error>), Vec<Error>> {
 
 #[derive(Default)]
 struct Search {
-    found: Vec<PathBuf>,
+    found: Vec<Place>,
     errors: Vec<Error>,
     /// Canonical paths, so that links neither loop nor bring a task in twice.
     seen: HashSet<PathBuf>,
+    seen_foreign: HashSet<PathBuf>,
 }
 
 impl Search {
@@ -89,19 +99,33 @@ impl Search {
         }
     }
 
+    /// Whether `path` is of another system's format.
+    fn take_foreign(&mut self, path: &Path) -> bool {
+        let Some((format, found)) = foreign::find(path) else { return false };
+        for task in found.map_err(|errors| self.errors.extend(errors)).unwrap_or_default() {
+            if self.seen_foreign.insert(task.canonicalize().unwrap_or_else(|_| task.clone())) {
+                self.found.push((task, Some(format)));
+            }
+        }
+        true
+    }
+
     fn visit(&mut self, path: &Path, real: PathBuf) {
         if !self.seen.insert(real.clone()) {
             return;
         }
         if real.join("task.toml").is_file() {
-            return self.found.push(path.into());
+            return self.found.push((path.into(), None));
+        }
+        if self.take_foreign(path) {
+            return;
         }
         let listing = match list_on_disk(path) {
             Ok(listing) => listing,
             Err(error) => return self.errors.push(unreadable(path, error)),
         };
         if has_task_files(path, &listing) {
-            return self.found.push(path.into());
+            return self.found.push((path.into(), None));
         }
         let before = self.found.len();
         for (name, kind) in &listing {
@@ -115,9 +139,9 @@ impl Search {
         // A set of tasks may well have a subject or a task that is called "environment".
         if let Some(environment) = find(&listing, "environment").map(|name| path.join(name))
             && environment.is_dir()
-            && !self.found[before..].iter().any(|task| task.starts_with(&environment))
+            && !self.found[before..].iter().any(|task| task.0.starts_with(&environment))
         {
-            self.found.insert(before, path.into());
+            self.found.insert(before, (path.into(), None));
         }
     }
 }

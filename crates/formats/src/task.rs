@@ -83,6 +83,8 @@ impl Reader<'_> {
             offer,
             judge: judge?,
             solution: solution?,
+            phases: Default::default(),
+            later_solutions: Vec::new(),
         })
     }
 

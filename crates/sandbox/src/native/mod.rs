@@ -1,5 +1,6 @@
 //! The native provider: Linux namespaces and overlayfs, with no daemon and no need for root.
 
+mod add;
 mod build;
 mod cgroup;
 mod client;
@@ -13,6 +14,8 @@ mod images;
 mod inside;
 mod limits;
 mod processors;
+mod run_step;
+mod source;
 mod step;
 mod stub;
 mod transfer;
@@ -34,21 +37,9 @@ use self::inside::{OUTFIT, UNTRUSTED_SCRIPT};
 use self::processors::Processors;
 use self::wire::Outfit;
 use self::zygote::Zygote;
-use crate::{Image, Options, Provider, Sandbox, Site, Spec};
+use crate::{CERTIFICATE_VARIABLES, Image, Options, Provider, Sandbox, Site, Spec};
 
-pub(crate) use copy::Copying;
 pub use zygote::serve_if_asked;
-
-/// Where programs look for the certificates to trust.
-pub(crate) const CERTIFICATE_VARIABLES: [&str; 7] = [
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",
-    "CURL_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO",
-];
 
 pub struct Native {
     /// Layers belong to the ids that they were unpacked under, so each mapping has its own folder.
@@ -167,7 +158,8 @@ impl Provider for Native {
             (None, _) => build::build(self, recipe, site),
             (Some(foreign), None) => Err(foreign.why.clone()),
             (Some(foreign), Some(engine)) => {
-                self.register(engine.build(foreign, recipe.context, site)?)
+                let base = self.register(engine.build(foreign, recipe.context, site)?)?;
+                build::build_on(self, base, recipe, site)
             }
         }
     }
