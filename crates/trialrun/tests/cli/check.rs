@@ -311,10 +311,9 @@ fn later_commits_are_found_wherever_they_are() {
 
 #[test]
 fn only_the_grader_must_do_without_the_network() {
-    let project = Project::new();
-    // The way out is a proxy on the sandbox's own loopback address.
-    let online = "(port=${HTTP_PROXY##*:}; : <>/dev/tcp/127.0.0.1/${port%/}) 2>/dev/null";
-    let task = |name| project.task(name).set("environment.network_mode = 'public'");
+    let Some(project) = Project::new().with_outside().with_debian() else { return };
+    let online = "curl -sfo /dev/null http://site.invalid/";
+    let task = |name| project.task(name).dockerfile("").set("environment.network_mode = 'public'");
     task("grader").test(&grade(&format!("{online} && {MATCHES}")));
     task("solution").solve(&format!("{online} && echo 42 >/app/out.txt"));
     assert_snapshot!(findings(&project, 1), @"grader error network: the grader needs the network: without it, the reference solution no longer scores 1");

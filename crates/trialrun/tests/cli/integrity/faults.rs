@@ -84,6 +84,16 @@ fn the_same_fault_again_and_again_halts_the_run() {
 }
 
 #[test]
+fn a_child_that_holds_the_output_keeps_nobody_waiting() {
+    let project = Project::new();
+    project.task("t").solve("sleep 600 & echo hi");
+    project.json("run tasks -a oracle --name r", 0);
+    let story = project.json("show r/1", 0);
+    let found = json!([story["agent_output"], story["ended"], story["history"][0]["exit_code"]]);
+    assert_eq!(found, json!(["hi\n", "finished", 0]));
+}
+
+#[test]
 fn raw_bytes_are_kept() {
     as_each_user(|project| {
         project
