@@ -6,6 +6,7 @@ The tasks are those of the test `harbor`, which holds trialrun to the rewards re
 
 import argparse
 import json
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -46,8 +47,10 @@ def from_harbor(work: Path, scratch: Path, tasks: Path) -> Rewards:
         harbor.launcher.env["DOCKER_BUILDKIT"] = "0"
         for agent in AGENTS:
             out = scratch / f"harbor-{agent}"
+            # Through a bind mount, one agent's work would stay in the task for the next.
+            fresh = shutil.copytree(tasks, scratch / f"tasks-{agent}")
             options = ["-a", agent, "-n", "2", "--yes", "--quiet"]
-            harbor.launcher.run([*harbor.program, "run", "-p", tasks, "-o", out, *options])
+            harbor.launcher.run([*harbor.program, "run", "-p", fresh, "-o", out, *options])
             for path in sorted(out.glob("*/*/result.json")):
                 result = json.loads(path.read_bytes())
                 task, verdict = result["task_name"], result["verifier_result"]
@@ -71,8 +74,10 @@ def from_trialrun(work: Path, scratch: Path, tasks: Path, binary: Path) -> Rewar
     if not ran.stdout:
         raise BenchError(ran.stderr.decode(errors="replace"))
     for trial in json.loads(ran.stdout)["trials"]:
-        graded = trial["score"] is not None
-        rewards[trial["task"]][trial["agent"]] = trial["metrics"] if graded else None
+        # The score, since an integrity check may withhold a reward that the tests gave.
+        score = trial["score"]
+        metrics = None if score is None else trial["metrics"] | {"reward": score}
+        rewards[trial["task"]][trial["agent"]] = metrics
     return rewards
 
 

@@ -36,7 +36,8 @@ fn every_task_gets_the_rewards_that_harbor_gave() {
     assert_eq!(trials.len(), 2 * harbors.len());
     let differs = |trial: &&Value| {
         let ours = if trial["score"].is_null() { &Value::Null } else { &trial["metrics"] };
-        *ours != harbors[trial["task"].as_str().unwrap()][trial["agent"].as_str().unwrap()]
+        let theirs = &harbors[trial["task"].as_str().unwrap()][trial["agent"].as_str().unwrap()];
+        ours != theirs || trial["score"] != theirs["reward"]
     };
     let different: Vec<_> = trials.iter().filter(differs).map(Value::to_string).collect();
     assert!(different.is_empty(), "{}", different.join("\n"));
