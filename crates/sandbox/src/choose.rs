@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use trialrun_core::{Error, Result, Warning};
 
+use crate::plain::Plain;
 use crate::{Native, Provider};
 
 /// The strongest provider that works here.
@@ -53,7 +54,7 @@ pub fn open(name: &str, options: &Options) -> Result<Chosen> {
         AUTO => return strongest(options),
         "native" => Box::new(Native::new(options)?),
         "docker" | "podman" => Box::new(Native::in_containers(name, options)?),
-        _ => return Err(Error::new(format!("the provider `{name}` does not work here"))),
+        _ => Box::new(Plain::new(options, name != PROCESS)?),
     };
     Ok(Chosen { name, provider, warning: None })
 }

@@ -157,6 +157,8 @@ pub struct Spec {
     /// Paths whose changes are left out of `restore`.
     pub undo: Vec<PathBuf>,
     pub address: Ipv4Addr,
+    /// The agent is to run servers, so it may reach any port of a loopback that is not its alone.
+    pub services: bool,
     /// The services that it knows by name.
     pub hosts: Vec<(String, Ipv4Addr)>,
 }
@@ -165,8 +167,8 @@ impl Spec {
     pub fn on(image: Image) -> Self {
         let (workdir, limits) = (image.workdir.clone(), Limits::default());
         let address = service_address(0);
-        let (owner, folders, restore, undo, hosts) = Default::default();
-        Self { image, workdir, owner, limits, folders, restore, undo, address, hosts }
+        let (owner, folders, restore, undo, services, hosts) = Default::default();
+        Self { image, workdir, owner, limits, folders, restore, undo, address, services, hosts }
     }
 }
 
