@@ -40,6 +40,8 @@ pub enum Operation {
     Entrypoint(CommandLine),
     Command(CommandLine),
     Health(Option<Health>),
+    /// The steps so far were those of the stage that this one starts from.
+    NextStage,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -171,7 +171,12 @@ impl Parser<'_> {
                 .hint("give each variable a default above FROM, like ARG VERSION=3.13"));
         }
         *self.current() = match self.stage_named(&from) {
-            Some(parent) => Draft { name, has_command: false, ..self.drafts[parent].clone() },
+            Some(parent) => {
+                let mut draft = Draft { name, has_command: false, ..self.drafts[parent].clone() };
+                let place = self.place.clone();
+                draft.steps.push(Step { place, operation: Operation::NextStage });
+                draft
+            }
             None => {
                 self.images.push((instruction.bytes_of(written), from.clone()));
                 Draft { name, from, ..Draft::default() }

@@ -6,7 +6,7 @@ use trialrun_core::{Error, Result};
 use crate::folder::Folder;
 
 /// Patterns for paths, relative to the task, that stay out of a packed folder.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct IgnoreFile {
     rules: Option<Gitignore>,
     /// Docker, unlike git, lets `!` bring back a file from an ignored folder.

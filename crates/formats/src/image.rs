@@ -84,17 +84,17 @@ impl Reader<'_> {
     fn read_build(&self, part: Part, build: &Build, report: &Report) -> Result<Recipe> {
         let context = self.inside(part, build.context.as_ref())?;
         let file =
-            Path::new(part.path()).join(self.inside(part, &context.join(&build.dockerfile))?);
+            Path::new(&self.folder.home(part)).join(self.inside(part, &context.join(&build.dockerfile))?);
         let hint = "add it, or name an image with docker_image under [environment]";
         let (text, shown) = match &build.inline {
-            Some(text) => (text.clone(), Path::new(part.path()).join("dockerfile_inline")),
+            Some(text) => (text.clone(), Path::new(&self.folder.home(part)).join("dockerfile_inline")),
             None => (self.folder.required_text(&file.to_string_lossy(), hint)?, file.clone()),
         };
         let mut recipe = dockerfile::parse(&text, &self.folder.shown(shown), build, report);
         let reads_context = |step: &Step| !step.operation.context_sources().is_empty();
         if recipe.foreign.is_some() || recipe.all_steps().any(reads_context) {
             let files = self.context(part, &context, Some(&file), report)?;
-            let folder = Path::new(part.path()).join(context);
+            let folder = Path::new(&self.folder.home(part)).join(context);
             let folder = folder.to_string_lossy();
             dockerfile::check_sources(&recipe, &files, folder.trim_end_matches('/'), report);
             recipe.context = Some(files.pack(self.blobs)?);
@@ -115,7 +115,7 @@ impl Reader<'_> {
         let files =
             Contents::within(self.folder, (part, &source), Some(CONTENT), &[], self.report)?;
         let step = Step {
-            place: self.folder.shown(Path::new(part.path()).join(source)).display().to_string(),
+            place: self.folder.shown(Path::new(&self.folder.home(part)).join(source)).display().to_string(),
             operation: Operation::Lay { files: files.pack(self.blobs)?, at: destination.into() },
         };
         recipe.fallback.iter_mut().for_each(|it| it.steps.push(step.clone()));
@@ -133,7 +133,7 @@ impl Reader<'_> {
                 Component::ParentDir if inside.pop() => {}
                 _ => {
                     let message = format!("`{}` leads out of this folder", path.display());
-                    return Err(self.folder.error(part.path(), message).hint("move it inside"));
+                    return Err(self.folder.error(self.folder.home(part), message).hint("move it inside"));
                 }
             }
         }
@@ -147,7 +147,7 @@ impl Reader<'_> {
         dockerfile: Option<&Path>,
         report: &'a Report,
     ) -> Result<Contents<'a>> {
-        let folder = Path::new(part.path()).join(within);
+        let folder = Path::new(&self.folder.home(part)).join(within);
         let dockerignore = IgnoreFile::docker(self.folder, &folder, dockerfile)?;
         let mut ignored = vec![&dockerignore];
         ignored.extend((part == Part::Tests).then_some(&self.harborignore));

@@ -17,6 +17,8 @@ pub struct Match {
     /// Where the name leads.
     pub real: OsString,
     pub is_folder: bool,
+    /// Its group, if it has the set-group-id bit.
+    pub lent_group: Option<u32>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -65,8 +67,10 @@ pub fn find(root: &OwnedFd, pattern: &str) -> io::Result<Vec<Match>> {
     let follow = |named: PathBuf| {
         let mut link_at = |step: &Path| with_entry(root, step, |it| it.link_target().ok()).ok()?;
         let real = tree::resolve(&named, &mut link_at);
-        let is_folder = with_entry(root, &real, |it| it.kind() == FileType::Directory).ok()?;
-        Some(Match { named: named.into(), real: OsString::from(real), is_folder })
+        let (kind, stat) = with_entry(root, &real, |it| (it.kind(), it.stat)).ok()?;
+        let lent_group = (stat.st_mode & 0o2000 != 0).then_some(stat.st_gid);
+        let is_folder = kind == FileType::Directory;
+        Some(Match { named: named.into(), real: real.into(), is_folder, lent_group })
     };
     let found: Vec<_> = paths.into_iter().filter_map(follow).collect();
     if found.is_empty() && !pattern.contains(['*', '?', '[']) {

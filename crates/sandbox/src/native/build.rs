@@ -104,7 +104,7 @@ impl Build<'_> {
 pub struct Stage<'a> {
     pub build: &'a Build<'a>,
     pub image: Image,
-    /// Those of `ENV` and of `ARG`. As in BuildKit, the later of the two counts.
+    /// Those of `ENV` and of `ARG`. As in BuildKit, within a stage the later of the two counts.
     pub variables: Env,
 }
 
@@ -128,6 +128,7 @@ impl Stage<'_> {
                 // Starting the sandbox makes the folder.
                 self.image = self.layer(&"workdir", |key| self.start(key, Vec::new())?.commit())?;
             }
+            Operation::NextStage => self.variables.extend(self.image.env.clone()),
             Operation::Shell(argv) => self.image.shell = argv.clone(),
             Operation::Entrypoint(line) => self.image.entrypoint = self.argv(line),
             Operation::Command(line) => self.image.command = self.argv(line),

@@ -78,7 +78,7 @@ impl Stage<'_> {
             let several = found.len() + order.urls.len() + order.texts.len() > 1;
             let into_folder = is_folder || order.ends_in_slash || several;
             let mut placing =
-                Placing { sandbox, destination, into_folder, owner, made: Vec::new() };
+                Placing { stage: self, sandbox, destination, into_folder, owner, made: Vec::new() };
             let access = |mode| Access {
                 owner: owner.unwrap_or_default(),
                 mode: order.mode.unwrap_or(mode),
@@ -114,7 +114,7 @@ impl Stage<'_> {
         // An archive is known only by its content, so `ADD` takes its sources one at a time.
         for batch in found.chunks(if order.adds { 1 } else { usize::MAX }) {
             let mut items = Vec::new();
-            for Match { named, real, is_folder } in batch {
+            for Match { named, real, is_folder, .. } in batch {
                 let target =
                     if *is_folder { placing.folder()? } else { placing.file(named.as_ref())? };
                 items.push(Item { real: real.clone(), target: target.into(), itself: !is_folder });
@@ -154,14 +154,15 @@ impl Stage<'_> {
         let paths = words.iter().map(|it| self.path(it)).collect::<Result<Vec<_>>>()?;
         self.layer(&("volumes", &paths), |key| {
             let mut sandbox = self.start(key, Vec::new())?;
-            paths.iter().try_for_each(|it| make_folders(&mut sandbox, it, None))?;
+            paths.iter().try_for_each(|it| make_folders(self, &mut sandbox, it, None))?;
             sandbox.commit()
         })
     }
 }
 
 /// The sandbox of one `COPY` or `ADD`.
-struct Placing {
+struct Placing<'a> {
+    stage: &'a Stage<'a>,
     sandbox: Client,
     destination: PathBuf,
     /// A file goes into the destination, instead of taking its name.
@@ -170,7 +171,7 @@ struct Placing {
     made: Vec<PathBuf>,
 }
 
-impl Placing {
+impl Placing<'_> {
     /// Makes the destination a folder.
     fn folder(&mut self) -> Result<PathBuf> {
         self.make(self.destination.clone())
@@ -189,7 +190,7 @@ impl Placing {
 
     fn make(&mut self, folder: PathBuf) -> Result<PathBuf> {
         if !self.made.contains(&folder) {
-            make_folders(&mut self.sandbox, &folder, self.owner)?;
+            make_folders(self.stage, &mut self.sandbox, &folder, self.owner)?;
             self.made.push(folder.clone());
         }
         Ok(folder)
@@ -224,22 +225,34 @@ fn follow(sandbox: &mut Client, path: &Path) -> Result<(PathBuf, bool)> {
     Ok(found.map_or((path.into(), false), |it| (it.path, it.is_folder)))
 }
 
-/// Those that the image has already keep their owner and mode.
-fn make_folders(sandbox: &mut Client, path: &Path, owner: Option<(u32, u32)>) -> Result<()> {
+/// Those that the image has keep their owner and mode. New ones inherit a set-group-id bit.
+fn make_folders(
+    stage: &Stage,
+    sandbox: &mut Client,
+    path: &Path,
+    owner: Option<(u32, u32)>,
+) -> Result<()> {
     let paths: Vec<_> = path.ancestors().map(PathBuf::from).collect();
-    let access = Access { owner: owner.unwrap_or_default(), mode: 0o755 };
-    for (path, found) in paths.iter().zip(sandbox.in_image(&paths)?).rev() {
-        match found {
-            Some(found) if found.is_folder => {}
-            Some(_) => return Err(Error::new(format!("{} is not a folder", path.display()))),
-            None => {
-                let mut tar = Vec::new();
-                access.entry(EntryType::Directory, path, 0, io::empty(), &mut tar)?;
-                sandbox.import(&mut &tar[..], &[])?;
-            }
-        }
+    let found = sandbox.in_image(&paths)?;
+    let missing = &paths[..found.iter().take_while(|it| it.is_none()).count()];
+    let Some(there) = found.into_iter().flatten().next() else { return Ok(()) };
+    if !there.is_folder {
+        return Err(Error::new(format!("{} is not a folder", there.path.display())));
     }
-    Ok(())
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let files = Files::of_image(stage.build.native, &stage.image)?;
+    // The sandbox has a few folders that the image may lack.
+    let parent = files.find(&globset::escape(&there.path.to_string_lossy())).unwrap_or_default();
+    let group = parent.first().and_then(|it| it.lent_group);
+    let mode = if group.is_some() { 0o2755 } else { 0o755 };
+    let access = Access { owner: owner.unwrap_or((0, group.unwrap_or(0))), mode };
+    missing.iter().rev().try_for_each(|path| {
+        let mut tar = Vec::new();
+        access.entry(EntryType::Directory, path, 0, io::empty(), &mut tar)?;
+        sandbox.import(&mut &tar[..], &[])
+    })
 }
 
 /// The ids for `--chown`. With no group, a name brings its own, and a number stands for both.

@@ -2,6 +2,7 @@
 
 mod agents;
 mod basics;
+mod builds;
 mod check;
 mod compare;
 mod conformance;

@@ -1,0 +1,3 @@
+FROM debian:bookworm-slim
+COPY . /out
+RUN rm /out/bundle.*
