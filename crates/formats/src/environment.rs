@@ -89,7 +89,7 @@ fn settings(table: &Value) -> Environment {
     }
 }
 
-fn health(table: &Value) -> Option<Health> {
+pub fn health(table: &Value) -> Option<Health> {
     let times = ["interval_sec", "start_period_sec", "start_interval_sec"];
     keys::check_table(table, &[&["command", "timeout_sec", "retries"], &times[..]].concat());
     let [interval, start_period, _] = times.map(|key| {

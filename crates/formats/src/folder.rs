@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use trialrun_core::{Error, Result};
 
+use crate::pack::Part;
 use crate::text::{decode, nearest, unreadable};
 
 /// The most that a file which we parse, or the instruction, may hold.
@@ -17,8 +18,11 @@ pub struct Folder<'a> {
     /// As the user named it, for messages.
     shown: PathBuf,
     files: Files<'a>,
+    /// `steps/NAME/` while that step's parts are read, else empty.
+    step: String,
 }
 
+#[derive(Clone)]
 enum Files<'a> {
     /// Under this canonical path.
     Disk(PathBuf),
@@ -76,11 +80,28 @@ pub fn folder_of<'a>(path: &'a Path, main_file: &str) -> Result<&'a Path> {
 impl<'a> Folder<'a> {
     pub fn on_disk(path: &Path) -> Result<Self> {
         let root = path.canonicalize().map_err(|error| unreadable(path, error))?;
-        Ok(Self { shown: path.into(), files: Files::Disk(root) })
+        Ok(Self { shown: path.into(), files: Files::Disk(root), step: String::new() })
     }
 
     pub fn in_memory(source: &str, files: &'a [(&'a str, &'a [u8])]) -> Self {
-        Self { shown: source.into(), files: Files::Memory(files) }
+        Self { shown: source.into(), files: Files::Memory(files), step: String::new() }
+    }
+
+    /// The same folder, whose parts are now those of one step.
+    pub fn in_step(&self, name: &str) -> Self {
+        let (shown, files) = (self.shown.clone(), self.files.clone());
+        Self { shown, files, step: format!("steps/{name}/") }
+    }
+
+    /// The path of the step's file of this name, or else of the task's.
+    pub fn own(&self, name: &str) -> String {
+        format!("{}{name}", self.step)
+    }
+
+    /// Where a part is.
+    pub fn home(&self, part: Part) -> String {
+        let is_workdir = part == Part::Environment && !self.step.is_empty();
+        self.own(if is_workdir { "workdir" } else { part.path() })
     }
 
     /// What reads this folder again.

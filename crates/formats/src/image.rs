@@ -83,11 +83,13 @@ impl Reader<'_> {
 
     fn read_build(&self, part: Part, build: &Build, report: &Report) -> Result<Recipe> {
         let context = self.inside(part, build.context.as_ref())?;
-        let file =
-            Path::new(&self.folder.home(part)).join(self.inside(part, &context.join(&build.dockerfile))?);
+        let file = Path::new(&self.folder.home(part))
+            .join(self.inside(part, &context.join(&build.dockerfile))?);
         let hint = "add it, or name an image with docker_image under [environment]";
         let (text, shown) = match &build.inline {
-            Some(text) => (text.clone(), Path::new(&self.folder.home(part)).join("dockerfile_inline")),
+            Some(text) => {
+                (text.clone(), Path::new(&self.folder.home(part)).join("dockerfile_inline"))
+            }
             None => (self.folder.required_text(&file.to_string_lossy(), hint)?, file.clone()),
         };
         let mut recipe = dockerfile::parse(&text, &self.folder.shown(shown), build, report);
@@ -115,7 +117,11 @@ impl Reader<'_> {
         let files =
             Contents::within(self.folder, (part, &source), Some(CONTENT), &[], self.report)?;
         let step = Step {
-            place: self.folder.shown(Path::new(&self.folder.home(part)).join(source)).display().to_string(),
+            place: self
+                .folder
+                .shown(Path::new(&self.folder.home(part)).join(source))
+                .display()
+                .to_string(),
             operation: Operation::Lay { files: files.pack(self.blobs)?, at: destination.into() },
         };
         recipe.fallback.iter_mut().for_each(|it| it.steps.push(step.clone()));
@@ -133,7 +139,10 @@ impl Reader<'_> {
                 Component::ParentDir if inside.pop() => {}
                 _ => {
                     let message = format!("`{}` leads out of this folder", path.display());
-                    return Err(self.folder.error(self.folder.home(part), message).hint("move it inside"));
+                    return Err(self
+                        .folder
+                        .error(self.folder.home(part), message)
+                        .hint("move it inside"));
                 }
             }
         }

@@ -1,11 +1,11 @@
 //! The `[verifier]` table, and what `[trialrun]` adds to it.
 
 use trialrun_core::{
-    Collect, Digest, Direction, Environment, Judge, MAIN, Method, Metric, Range, Result, Scoring,
-    Separate,
+    Digest, Direction, Environment, Judge, MAIN, Method, Metric, Range, Result, Scoring, Separate,
 };
 
 use crate::checks;
+use crate::collect::collect;
 use crate::document::{Value, suggestion};
 use crate::environment::Place;
 use crate::globs::{absolute_glob, glob};
@@ -15,88 +15,109 @@ use crate::task::Reader;
 const DEFAULT_TIMEOUT_SEC: f64 = 600.0;
 const DEFAULT_SUBMISSION_MB: u32 = 512;
 
-impl Reader<'_> {
-    pub fn judge(&self, agents: &Place, collect: &Collect) -> Option<Judge> {
-        let (verifier, ours) = (self.root.get("verifier"), self.root.get("trialrun"));
-        let method = checks::method(&ours.get("checks"));
-        let has_own_image = self.is_separate() && self.judge_has_own_image();
-        let place = self.is_separate().then(|| self.judges_place(agents, has_own_image));
-        let allow_change = ours.get("allow_change").strings();
+/// What a judge is read from. A step's settings take the place of the task's.
+pub struct Layers<'a> {
+    pub task: &'a Reader<'a>,
+    pub step: Option<&'a Reader<'a>>,
+}
+
+impl<'a> Layers<'a> {
+    /// The step first.
+    fn readers(&self) -> impl DoubleEndedIterator<Item = &'a Reader<'a>> + use<'a> {
+        self.step.into_iter().chain([self.task])
+    }
+
+    fn tables(&self, name: &'a str) -> impl DoubleEndedIterator<Item = Value<'a>> + use<'a> {
+        self.readers().map(move |it| it.root.get(name))
+    }
+
+    /// The first table of this name that has one of the keys, or else the task's.
+    fn table_with(&self, name: &'a str, keys: &[&str]) -> Value<'a> {
+        let found = self.tables(name).find(|table| keys.iter().any(|it| table.get(it).exists()));
+        found.unwrap_or_else(|| self.task.root.get(name))
+    }
+
+    fn get(&self, table: &'a str, key: &str) -> Value<'a> {
+        self.table_with(table, &[key]).get(key)
+    }
+
+    pub fn judge(&self, agents: &Place) -> Option<Judge> {
+        let method = self.method();
+        let imaged = self.readers().find(|it| self.is_separate() && it.judge_has_own_image());
+        let place = self.is_separate().then(|| self.judges_place(agents, imaged));
+        let networked = self.table_with("verifier", &["network_mode", "allowed_hosts"]);
+        let allow_change = self.get("trialrun", "allow_change").strings();
         Some(Judge {
             course: None,
-            timeout_sec: verifier.get("timeout_sec").seconds().unwrap_or(DEFAULT_TIMEOUT_SEC),
-            user: verifier.get("user").user(),
-            env: verifier.get("env").env(),
-            network: place.as_ref().unwrap_or(agents).network_in(&verifier),
-            separate: place.map(|it| self.separate(it.environment, &agents.environment, collect)),
-            scoring: scoring(&ours, &method),
+            timeout_sec: self
+                .get("verifier", "timeout_sec")
+                .seconds()
+                .unwrap_or(DEFAULT_TIMEOUT_SEC),
+            user: self.get("verifier", "user").user(),
+            env: self.tables("verifier").rev().flat_map(|it| it.get("env").env()).collect(),
+            network: place.as_ref().unwrap_or(agents).network_in(&networked),
+            separate: place.map(|it| self.separate(it.environment, &agents.environment)),
+            scoring: scoring(&self.table_with("trialrun", &["primary", "metrics"]), &method),
             allow_change: (allow_change.iter())
                 .filter_map(|(pattern, value)| absolute_glob(pattern, value, &agents.environment))
                 .collect(),
-            files: if has_own_image { None } else { self.report.ok(self.tests(&method))? },
+            files: if imaged.is_some() { None } else { self.task.report.ok(self.tests(&method))? },
             method,
         })
     }
 
+    /// A step's own script comes before the task's checks.
+    fn method(&self) -> Method {
+        let checks = |reader: &Reader<'a>| reader.root.get("trialrun").get("checks");
+        let decides =
+            |it: &&Reader<'a>| checks(it).exists() || it.has(&it.folder.own("tests/test.sh"));
+        checks::method(&checks(self.step.filter(decides).unwrap_or(self.task)))
+    }
+
     fn tests(&self, method: &Method) -> Result<Option<Digest>> {
-        let files = Contents::of(self.folder, Part::Tests, &[&self.harborignore], self.report)?;
+        let of = |it: &'a Reader<'a>| {
+            Contents::of(it.folder, Part::Tests, &[&it.harborignore], it.report)
+        };
+        let mut files = of(self.task)?;
+        if let Some(step) = self.step {
+            files = files.under(of(step)?);
+        }
         if *method == Method::Script && !files.has_file("test.sh") {
-            let hint = match self.folder.has("tests/test.sh")? {
+            let folder = self.step.unwrap_or(self.task).folder;
+            let path = folder.own("tests/test.sh");
+            let hint = match folder.has(&path)? {
                 true => "it must be a file that .harborignore does not match",
                 false => {
                     "add a script that writes a score to /logs/verifier/reward.txt, or declare \
                      [[trialrun.checks]] in task.toml"
                 }
             };
-            return Err(self.folder.missing("tests/test.sh", hint));
+            return Err(folder.missing(&path, hint));
         }
-        (!files.is_empty()).then(|| files.pack(self.blobs)).transpose()
+        (!files.is_empty()).then(|| files.pack(self.task.blobs)).transpose()
     }
 
     pub fn is_separate(&self) -> bool {
-        let verifier = self.root.get("verifier");
-        let mode = verifier.get("environment_mode");
-        let tables = [verifier.get("environment"), self.root.get("trialrun").get("submission")];
-        let implied_by = tables.iter().find(|table| table.exists());
-        let declared = mode.choice(&[("shared", false), ("separate", true)]);
-        if let (Some(false), Some(table)) = (declared, implied_by) {
-            let message =
-                format!("the judge is \"shared\", but [{}] needs a separate one", table.name);
-            mode.error(message, "remove this key or that table");
-        }
-        declared.unwrap_or(implied_by.is_some())
-    }
-
-    /// Such an image must hold the tests.
-    fn judge_has_own_image(&self) -> bool {
-        self.prebuilt_image(Part::Tests).is_some()
-            || self.has("tests/Dockerfile")
-            || self.has_compose(Part::Tests)
+        self.readers().find_map(|it| declares_separate(&it.root)).unwrap_or(false)
     }
 
     /// Without an image of its own, it has the agent's image and sidecars, started anew.
-    fn judges_place(&self, agents: &Place, has_own_image: bool) -> Place {
-        let own = self.root.get("verifier").get("environment");
-        let part = if has_own_image { Part::Tests } else { Part::Environment };
-        if own.exists() {
-            return self.place(part, &own);
-        }
-        let mut place = match has_own_image {
-            true => self.place(part, &self.root.get("environment")),
-            false => agents.clone(),
+    fn judges_place(&self, agents: &Place, imaged: Option<&Reader>) -> Place {
+        let own = self.get("verifier", "environment");
+        let table = if own.exists() { own.clone() } else { self.task.root.get("environment") };
+        let mut place = match imaged {
+            Some(reader) => reader.place(Part::Tests, &table),
+            None if own.exists() => self.task.place(Part::Environment, &table),
+            None => agents.clone(),
         };
-        // Harbor runs that check only before the agent.
-        place.environment.ready = None;
+        place.environment.limits.processes = agents.environment.limits.processes;
+        // Harbor runs the task's check only before the agent.
+        place.environment.ready.take_if(|_| !own.exists());
         place
     }
 
-    fn separate(
-        &self,
-        environment: Environment,
-        agents: &Environment,
-        collect: &Collect,
-    ) -> Separate {
-        let submission = self.root.get("trialrun").get("submission");
+    fn separate(&self, environment: Environment, agents: &Environment) -> Separate {
+        let submission = self.get("trialrun", "submission");
         submission.allow_only(&["include", "exclude", "max_mb"]);
         let max_mb = submission.get("max_mb").count().unwrap_or(DEFAULT_SUBMISSION_MB);
         let mut separate = Separate {
@@ -105,8 +126,11 @@ impl Reader<'_> {
             exclude: Vec::new(),
             max_bytes: u64::from(max_mb) << 20,
         };
-        let (artifacts, include) = (self.root.get("artifacts"), submission.get("include"));
-        for artifact in collect.artifacts.iter().filter(|it| it.service == MAIN) {
+        let has_artifacts = self.tables("artifacts").any(|it| it.asks_for_something());
+        let include = submission.get("include");
+        let artifacts =
+            self.readers().rev().flat_map(|it| collect(&it.root, agents, true).artifacts);
+        for artifact in artifacts.filter(|it| it.service == MAIN) {
             separate.include.push(artifact.include.clone());
             separate.exclude.extend_from_slice(&artifact.exclude);
         }
@@ -119,7 +143,7 @@ impl Reader<'_> {
                 false => glob(pattern.trim_end_matches('/').into(), &value),
             });
         }
-        if submission.exists() && !include.asks_for_something() && !artifacts.asks_for_something() {
+        if submission.exists() && !include.asks_for_something() && !has_artifacts {
             submission.error(
                 "[trialrun.submission] names no files, so the judge would see none",
                 "add include = [\"/app\"], or whichever paths the judge needs",
@@ -132,7 +156,30 @@ impl Reader<'_> {
     }
 }
 
-fn scoring(ours: &Value, method: &Method) -> Scoring {
+impl Reader<'_> {
+    /// Such an image must hold the tests.
+    fn judge_has_own_image(&self) -> bool {
+        self.prebuilt_image(Part::Tests).is_some()
+            || self.has(&self.folder.own("tests/Dockerfile"))
+            || self.has_compose(Part::Tests)
+    }
+}
+
+/// What the task's table or a step's says, if anything.
+fn declares_separate(root: &Value) -> Option<bool> {
+    let verifier = root.get("verifier");
+    let mode = verifier.get("environment_mode");
+    let tables = [verifier.get("environment"), root.get("trialrun").get("submission")];
+    let implied_by = tables.iter().find(|table| table.exists());
+    let declared = mode.choice(&[("shared", false), ("separate", true)]);
+    if let (Some(false), Some(table)) = (declared, implied_by) {
+        let message = format!("the judge is \"shared\", but [{}] needs a separate one", table.name);
+        mode.error(message, "remove this key or that table");
+    }
+    declared.or(implied_by.map(|_| true))
+}
+
+pub fn scoring(ours: &Value, method: &Method) -> Scoring {
     let check_exists = |name: &str, value: &Value| {
         let Method::Criteria(criteria) = method else { return };
         let known = criteria.iter().map(|it| it.name.as_str()).chain(["reward"]);

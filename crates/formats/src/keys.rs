@@ -15,7 +15,28 @@ pub const TRIALRUN: &[&str] = &[
     "checks",
     "tools",
     "reply_file",
+    "attempts",
+    "phases",
 ];
+
+pub const PHASES: &[&str] =
+    &["total", "penalty", "floor", "retest", "conversation", "strict", "notebook", "timeout_sec"];
+
+const STEP: &[&str] =
+    &["name", "agent", "verifier", "min_reward", "healthcheck", "artifacts", "trialrun"];
+
+const STEP_TRIALRUN: &[&str] = &[
+    "points",
+    "attempts",
+    "required",
+    "checks",
+    "metrics",
+    "primary",
+    "submission",
+    "allow_change",
+];
+
+const AGENT: &[&str] = &["timeout_sec", "user", "network_mode", "allowed_hosts"];
 
 const ROOT: &[&str] = &[
     "schema_version",
@@ -70,7 +91,7 @@ const ENVIRONMENT: &[&str] = &[
 const TABLES: &[(&str, &[&str])] = &[
     ("", ROOT),
     ("task", &["name", "version", "description", "authors", "keywords", "visibility"]),
-    ("agent", &["timeout_sec", "user", "network_mode", "allowed_hosts"]),
+    ("agent", AGENT),
     ("verifier", VERIFIER),
     ("solution", &["env"]),
     ("environment", ENVIRONMENT),
@@ -82,6 +103,17 @@ pub fn check(root: &Value) {
     }
     check_table(&root.get("verifier").get("environment"), ENVIRONMENT);
     root.get("trialrun").allow_only(TRIALRUN);
+}
+
+pub fn check_step(step: &Value) {
+    for (key, value) in step.entries().iter().filter(|it| STEP_TRIALRUN.contains(&it.0)) {
+        value.error(format!("`{key}` has no effect here"), "it belongs under [steps.trialrun]");
+    }
+    check_table(step, STEP);
+    check_table(&step.get("agent"), AGENT);
+    check_table(&step.get("verifier"), VERIFIER);
+    check_table(&step.get("verifier").get("environment"), ENVIRONMENT);
+    step.get("trialrun").allow_only(STEP_TRIALRUN);
 }
 
 pub fn check_table(table: &Value, known: &[&str]) {

@@ -22,6 +22,7 @@ mod offer;
 mod pack;
 mod report;
 mod search;
+mod steps;
 mod task;
 mod text;
 mod visibility;

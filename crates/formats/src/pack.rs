@@ -2,6 +2,7 @@
 
 mod within;
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Component, Path, PathBuf};
@@ -84,17 +85,18 @@ impl<'a> Contents<'a> {
         report: &'a Report,
     ) -> Result<Self> {
         let mut contents = Self { folder, report, part, entries: Vec::new() };
-        match folder.find(part.path())? {
+        match folder.find(folder.home(part))? {
             Some((real, Kind::Folder)) => {
                 if contents.is_store(&real) {
-                    let error = folder.error(part.path(), "this folder is also a trialrun store");
+                    let error =
+                        folder.error(folder.home(part), "this folder is also a trialrun store");
                     return Err(error.hint("move the store, which holds every task's tests"));
                 }
                 contents.check_reach(Path::new(""), &real)?;
                 contents.walk(&real, Path::new(""), &Walk { ignored, followed: false })?;
             }
             Some(_) => {
-                let error = folder.error(part.path(), "this is not a folder");
+                let error = folder.error(folder.home(part), "this is not a folder");
                 return Err(error.hint("rename it, or replace it with a folder"));
             }
             None => {}
@@ -104,6 +106,20 @@ impl<'a> Contents<'a> {
 
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    /// These files with `upper` copied onto them.
+    pub fn under(mut self, upper: Self) -> Self {
+        let is_folder = |entry: &Entry| matches!(entry.content, Content::Folder);
+        let above: HashMap<_, _> =
+            upper.entries.iter().map(|it| (&*it.name, is_folder(it))).collect();
+        self.entries.retain(|it| {
+            !above.contains_key(&*it.name)
+                && !it.name.ancestors().any(|folder| above.get(folder) == Some(&false))
+        });
+        self.entries.extend(upper.entries);
+        self.entries.sort_by(|one, other| one.name.cmp(&other.name));
+        self
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Path> {
@@ -131,7 +147,7 @@ impl<'a> Contents<'a> {
     }
 
     fn in_task(&self, name: &Path) -> PathBuf {
-        Path::new(self.part.path()).join(name)
+        Path::new(&self.folder.home(self.part)).join(name)
     }
 
     fn walk(&mut self, real: &Path, name: &Path, walk: &Walk) -> Result<()> {
@@ -195,9 +211,13 @@ impl<'a> Contents<'a> {
 
     /// A link must not bring in what the part would never hold by itself.
     fn check_reach(&self, name: &Path, real: &Path) -> Result<()> {
-        let private = [Part::Tests, Part::Solution]
-            .iter()
-            .any(|part| real.starts_with(part.path()) || real.as_os_str().is_empty());
+        let mut parts = real.iter().map(|it| it.to_str().unwrap_or_default());
+        let private = match parts.next() {
+            Some("steps") => {
+                matches!(parts.nth(1), None | Some("tests" | "solution" | "instruction.md"))
+            }
+            first => matches!(first, None | Some("tests" | "solution")),
+        };
         if (self.part == Part::Environment && private)
             || real.iter().any(|it| self.part.leaves_out(it))
             || real.starts_with(".git")

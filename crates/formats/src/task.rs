@@ -1,10 +1,11 @@
-//! One task in Harbor's single-step format.
+//! One task in Harbor's format.
 
-use trialrun_core::{Blobs, Error, Result, Solution, Task, Warning};
+use trialrun_core::{Blobs, Error, Judge, Method, Result, Solution, Task, Warning};
 
 use crate::document::{Document, Value};
 use crate::folder::Folder;
 use crate::ignore_file::IgnoreFile;
+use crate::judge::Layers;
 use crate::pack::{Contents, Part};
 use crate::report::Report;
 use crate::visibility::visibility;
@@ -47,17 +48,7 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     fn task(&self) -> Option<Task> {
         keys::check(&self.root);
-        let steps = self.root.get("steps");
-        if steps.asks_for_something() {
-            steps.refuse("tasks of several steps are", "make each step a task of its own");
-            return None;
-        }
-        if self.has("trajectory.json") {
-            let message = "a preloaded conversation is not supported yet";
-            let error = self.folder.error("trajectory.json", message);
-            self.report.error(error.hint("put what the agent must know in instruction.md"));
-        }
-        let (name, instruction) = (self.name(), self.report.ok(self.instruction()));
+        let name = self.name();
         let agent = self.root.get("agent");
         let (agent_timeout_sec, agent_user) =
             (agent.get("timeout_sec").seconds(), agent.get("user").user());
@@ -65,26 +56,29 @@ impl Reader<'_> {
         let mut metadata = self.root.get("metadata").json_table();
         metadata.extend(visibility(&self.root).map(|it| ("visibility".into(), it.into())));
         let place = self.place(Part::Environment, &self.root.get("environment"));
-        let collect = collect::collect(&self.root, &place.environment, self.is_separate());
-        let (agent_network, judge) = (place.network_in(&agent), self.judge(&place, &collect));
-        let offer = crate::offer::offer(&self.root);
-        let solution = self.report.ok(self.solution());
-        Some(Task {
-            name: name?,
-            source: self.report.ok(self.folder.source())?.into(),
+        let layers = Layers { task: self, step: None };
+        let (environment, judge) = (place.environment.clone(), Judge::new(Method::Script));
+        let task = Task {
+            source: self.report.ok(self.folder.source()).unwrap_or_default().into(),
             metadata,
-            instruction: instruction?,
-            environment: place.environment,
             agent_timeout_sec,
             agent_user,
-            agent_network,
-            collect,
+            agent_network: place.network_in(&agent),
+            collect: collect::collect(&self.root, &environment, layers.is_separate()),
             services,
-            offer,
+            offer: crate::offer::offer(&self.root),
+            ..Task::new(name.unwrap_or_default(), String::new(), environment, judge)
+        };
+        if self.root.get("steps").asks_for_something() {
+            return self.with_steps(task, &place);
+        }
+        let (instruction, judge) = (self.report.ok(self.instruction()), layers.judge(&place));
+        let solution = self.report.ok(self.solution(&self.root));
+        self.with_attempts(Task {
+            instruction: instruction?,
             judge: judge?,
             solution: solution?,
-            phases: Default::default(),
-            later_solutions: Vec::new(),
+            ..task
         })
     }
 
@@ -102,24 +96,32 @@ impl Reader<'_> {
         declared.expect(name, expected, "\"my-org/my-task\"").map(String::from)
     }
 
-    fn instruction(&self) -> Result<String> {
+    pub fn instruction(&self) -> Result<String> {
+        let (path, preloaded) =
+            (self.folder.own("instruction.md"), self.folder.own("trajectory.json"));
+        if self.has(&preloaded) {
+            let error =
+                self.folder.error(preloaded, "a preloaded conversation is not supported yet");
+            self.report.error(error.hint("put what the agent must know in instruction.md"));
+        }
         let hint = "write what the agent is to do in instruction.md";
-        let text = self.folder.required_text("instruction.md", hint)?;
+        let text = self.folder.required_text(&path, hint)?;
         match without_canary(&text) {
             text if text.trim().is_empty() => {
-                Err(self.folder.error("instruction.md", "the instruction is empty").hint(hint))
+                Err(self.folder.error(path, "the instruction is empty").hint(hint))
             }
             text => Ok(text.into()),
         }
     }
 
-    fn solution(&self) -> Result<Option<Solution>> {
-        let env = self.root.get("solution").get("env").env();
+    /// `root` is the task's table, for a step too.
+    pub fn solution(&self, root: &Value) -> Result<Option<Solution>> {
+        let env = root.get("solution").get("env").env();
         let files = Contents::of(self.folder, Part::Solution, &[&self.harborignore], self.report)?;
         let Some(entry) = ["solve.sh", "solve.py"].into_iter().find(|it| files.has_file(it)) else {
             if !files.is_empty() {
                 let hint = "add solve.sh or solve.py, or `oracle` cannot run this task";
-                self.report.warn(self.folder.missing("solution/solve.sh", hint));
+                self.report.warn(self.folder.missing(&self.folder.own("solution/solve.sh"), hint));
             }
             return Ok(None);
         };
@@ -127,7 +129,7 @@ impl Reader<'_> {
     }
 }
 
-fn is_task_name(name: &str) -> bool {
+pub fn is_task_name(name: &str) -> bool {
     let is_part = |part: &str| {
         part.starts_with(char::is_alphanumeric)
             && part.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))

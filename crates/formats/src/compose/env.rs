@@ -34,7 +34,7 @@ impl Compose<'_> {
             }
             false => (entry.clone(), true),
         };
-        let path = format!("{}/{}", self.part.path(), self.path(&path, &path.text()?)?);
+        let path = format!("{}/{}", self.home(), self.path(&path, &path.text()?)?);
         let Some(text) = entry.ok(self.reader.folder.text(&path))? else {
             if required {
                 entry.error(format!("{path} is missing"), "add the file, or remove this entry");

@@ -50,7 +50,7 @@ impl Compose<'_> {
         workdir: &Option<String>,
     ) -> Option<Recipe> {
         let (reader, build) = (self.reader, node.get("build"));
-        let has_dockerfile = reader.has(&format!("{}/Dockerfile", self.part.path()));
+        let has_dockerfile = reader.has(&format!("{}/Dockerfile", self.home()));
         let (ours, prebuilt) = (reader.our_image(self.part), reader.prebuilt_image(self.part));
         // Harbor's base file gives `main` the prebuilt image or a build, and this file overrides.
         let named = match (ours, tag.filter(|it| Some(*it) != prebuilt)) {

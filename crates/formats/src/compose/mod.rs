@@ -39,14 +39,14 @@ struct Member<'a> {
 impl Reader<'_> {
     /// It warns of a file that is nearly one.
     pub fn has_compose(&self, part: Part) -> bool {
-        if self.has(&format!("{}/{NAME}", part.path())) {
+        if self.has(&format!("{}/{NAME}", self.folder.home(part))) {
             return true;
         }
-        let found = self.folder.find(part.path()).ok().flatten();
+        let found = self.folder.find(self.folder.home(part)).ok().flatten();
         let listing = found.and_then(|(real, _)| self.folder.list(&real).ok()).unwrap_or_default();
         for name in listing.keys().filter_map(|it| it.to_str()) {
             if OTHER_NAMES.iter().any(|wanted| is_misnamed(name, wanted)) {
-                let path = format!("{}/{name}", part.path());
+                let path = format!("{}/{name}", self.folder.home(part));
                 let warning = self.folder.error(path, "no service is started from this file");
                 self.report.warn(warning.hint(format!("if that is meant to be, name it {NAME}")));
             }
@@ -57,13 +57,13 @@ impl Reader<'_> {
     /// `main` holds the settings of `task.toml`.
     pub fn compose(&self, part: Part, main: &Environment) -> Result<Option<Place>> {
         let mut variables = Variables::of(main, self.prebuilt_image(part));
-        let path = format!("{}/.env", part.path());
+        let path = format!("{}/.env", self.folder.home(part));
         if let Some(text) = self.folder.text(&path)? {
             let mut known = env::parse(&text, &self.folder.shown(path), &variables)?;
             known.append(&mut variables.known);
             variables.known = known;
         }
-        let path = format!("{}/{NAME}", part.path());
+        let path = format!("{}/{NAME}", self.folder.home(part));
         let text = self.folder.required_text(&path, "add it")?;
         let file = File::parse(self.folder.shown(path), &text, variables, self.report)?;
         Ok(Compose { reader: self, part, root: file.root() }.place(main))
@@ -71,6 +71,11 @@ impl Reader<'_> {
 }
 
 impl<'a> Compose<'a> {
+    /// The folder of the compose file.
+    fn home(&self) -> String {
+        self.reader.folder.home(self.part)
+    }
+
     fn place(&self, main: &Environment) -> Option<Place> {
         keys::allow(&self.root, &["services", "networks", "volumes", "version", "name"]);
         self.check_networks();
@@ -135,7 +140,7 @@ impl<'a> Compose<'a> {
             _ => (parts.push(part), true).1,
         });
         if is_elsewhere || !stays {
-            let folder = self.part.path();
+            let folder = self.home();
             let hint = match written.ends_with("docker.sock") {
                 true => "remove it; no service gets the host's container engine".into(),
                 false => format!("move the files into {folder}/, and write a path like ./data"),

@@ -88,7 +88,7 @@ impl<'a> Compose<'a> {
         let (name, is_shared) = match source {
             Source::Volume(name) => (name.clone(), alike.len() > 1),
             Source::Path(path) => {
-                let found = self.reader.folder.find(Path::new(self.part.path()).join(path));
+                let found = self.reader.folder.find(Path::new(&self.home()).join(path));
                 let kind = node.ok(found)?.map(|(_, kind)| kind);
                 let is_shared = alike.len() > 1 && alike.iter().any(|it| !it.read_only);
                 let holds_it = |it: &&Mount| {

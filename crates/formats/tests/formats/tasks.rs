@@ -89,7 +89,6 @@ fn bad_and_unsupported_values_are_named_with_their_line() {
         ("[[environment.mcp_servers]]\nurl = \"ws://a\"\nname = \"a\"", "an http or https URL"),
         ("\n[[trialrun.tools]]\nname = \"a\"\ncommand = \"b\"", "needs a `description`"),
         ("[[verifier.collect]]\nservice = \"mian\"\ncommand = \"a\"", "did you mean `main`"),
-        ("\n[[steps]]\nname = \"a\"", "steps"),
         ("[verifier.environment]\ngpus = 1", "verifier.environment.gpus"),
         ("[trialrun]\nservice = true", "did you mean `services`"),
     ] {
