@@ -18,9 +18,6 @@ use crate::{HOST_IMAGE, Image, Site};
 /// Hears of slow work as it begins, and says whether to go on.
 pub type Watcher<'a> = &'a dyn Fn(Option<&str>) -> bool;
 
-/// What Docker gives an image that sets none.
-const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
 impl Native {
     pub(super) fn christen(&self, name: &str, image: Image) -> Result<Image> {
         let image = self.register(image)?;
@@ -229,6 +226,5 @@ impl Native {
 }
 
 pub fn bare(layers: Vec<Digest>, on_host: bool) -> Image {
-    let env = [("PATH".to_owned(), DEFAULT_PATH.to_owned())].into();
-    Image { layers, on_host, env, workdir: "/".into(), ..Image::default() }
+    Image { on_host, ..Image::bare(layers) }
 }
