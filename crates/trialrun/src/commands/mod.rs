@@ -74,7 +74,7 @@ pub enum Command {
     Gc(Box<gc::Args>),
     /// Print the JSON schema of experiment files
     Schema(Box<schema::Args>),
-    /// Import, pull, export, push, list and remove images
+    /// Import, pull, build, export, push, list and remove images
     #[command(subcommand)]
     Image(image::Args),
     /// Set up a project in this folder, or write a task or an agent
