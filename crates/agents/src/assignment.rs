@@ -7,6 +7,7 @@ use trialrun_gateway::{Gateway, Protocol, Session};
 use trialrun_sandbox::Command;
 
 /// One agent's turn at one task: what it is given, and how long it has.
+#[derive(Clone)]
 pub struct Assignment<'a> {
     pub task: &'a Task,
     pub blobs: &'a dyn Blobs,

@@ -34,7 +34,7 @@ pub struct Acted {
 }
 
 impl Acted {
-    fn new(ended: Ended) -> Self {
+    pub fn new(ended: Ended) -> Self {
         Self { ended, exit_code: None, output: Output::default(), last_message: None }
     }
 }

@@ -191,3 +191,16 @@ pub struct Isolation {
     /// Limits that the task declares and this machine could not apply.
     pub not_enforced: Vec<String>,
 }
+
+impl std::fmt::Display for Isolation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.provider)?;
+        let lists = [
+            (", isolating or limiting", &self.enforced),
+            ("; only watched:", &self.watched),
+            ("; not enforced:", &self.not_enforced),
+        ];
+        let mut lists = lists.iter().filter(|it| !it.1.is_empty());
+        lists.try_for_each(|(label, names)| write!(f, "{label} {}", names.join(", ")))
+    }
+}

@@ -1,13 +1,16 @@
-//! What a task does and keeps once its agent has ended.
+//! What is done and kept once an agent has ended its turn.
 
 use std::time::Instant;
 
-use trialrun_core::{Error, MAIN, Result, Task};
+use trialrun_core::{Diff, Error, MAIN, Result, Task};
 use trialrun_judge::Scene;
-use trialrun_sandbox::Selection;
+use trialrun_sandbox::{Captured, Selection};
 
 use crate::court::Venue;
 use crate::startup::{command, quoting};
+
+/// The most of an agent's files that is kept, unless the task's `storage_mb` is more.
+const MAX_DIFF_MB: u64 = 4096;
 
 /// For each service.
 const MAX_ARTIFACT_BYTES: u64 = 512 << 20;
@@ -42,6 +45,24 @@ impl Venue<'_> {
             notes.extend(troubles.iter().map(|it| format!("service `{name}`: {it}")));
         }
         Ok(notes)
+    }
+
+    pub fn capture(&self, scene: &mut Scene) -> Result<(Diff, Captured)> {
+        let task = &self.ready.task;
+        let max_mb = task.environment.limits.storage_mb.unwrap_or(0).max(MAX_DIFF_MB);
+        let mut captured = Captured::default();
+        let (blob, secret) = self.plan.blobs.write_noting(&mut |out| {
+            scene.sandbox.capture(out, max_mb.saturating_mul(1 << 20)).map(|it| captured = it)
+        })?;
+        let blotted = secret.map(|name| format!("the value of `{name}` is blotted out of it"));
+        captured.incomplete = captured.incomplete.or(blotted);
+        // No restored scene has the task's own services, so they count as the agent's would.
+        if task.judge.separate.is_none() {
+            captured.survivors =
+                captured.survivors.max(self.runs_program().into()) + scene.around.sidecars.len();
+        }
+        let Captured { bytes, ref changes, ref incomplete, .. } = captured;
+        Ok((Diff { blob, entries: changes.len(), bytes, incomplete: incomplete.clone() }, captured))
     }
 
     fn run_hooks(&self, service: &str, scene: &mut Scene) -> Vec<Error> {

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -16,7 +17,7 @@ use trialrun_gateway::{Blot, Budget, CallError, Conversation, Session, Terms};
 use trialrun_judge::{Court, Scene};
 use trialrun_reading::Prompt;
 use trialrun_reading::rubric::Grade;
-use trialrun_sandbox::{Content, Folder, Spec};
+use trialrun_sandbox::{Captured, Content, Folder, Spec};
 
 use crate::exits::Exits;
 use crate::plan::{Plan, Ready, asker};
@@ -32,7 +33,11 @@ pub struct Venue<'a> {
     pub artifacts: BTreeMap<String, Digest>,
     /// The agent left processes running in its scene.
     pub has_survivors: bool,
-    pub exits: Exits<'a>,
+    /// The judge's own folder, and what it has kept there.
+    pub notebook: Option<(PathBuf, Option<Digest>)>,
+    /// When `ready` is one of a task's phases: the whole task, and which.
+    phase: Option<(&'a Ready, usize)>,
+    pub exits: Rc<Exits<'a>>,
     judges: RefCell<HashMap<Model, Session>>,
 }
 
@@ -45,8 +50,19 @@ impl<'a> Venue<'a> {
             diff: None,
             artifacts: BTreeMap::new(),
             has_survivors: false,
-            exits: Exits::new(plan),
+            notebook: None,
+            phase: None,
+            exits: Exits::new(plan).into(),
             judges: RefCell::default(),
+        }
+    }
+
+    pub fn at_phase(&self, ready: &'a Ready, index: usize) -> Self {
+        let whole = self.phase.map_or(self.ready, |it| it.0);
+        Self {
+            phase: Some((whole, index)),
+            exits: self.exits.clone(),
+            ..Self::new(self.plan, ready, self.agent)
         }
     }
 
@@ -70,6 +86,46 @@ impl<'a> Venue<'a> {
     pub fn take_up(&mut self, trial: &Trial) {
         (self.diff, self.artifacts) =
             (trial.diff.as_ref().map(|it| it.blob), trial.artifacts.clone());
+    }
+
+    /// Whether programs of the task's own run beside the agent.
+    pub fn has_services(&self) -> bool {
+        self.runs_program() || !self.ready.task.environment.sidecars.is_empty()
+    }
+
+    pub fn runs_program(&self) -> bool {
+        let environment = &self.ready.task.environment;
+        self.ready.image.iter().any(|image| !startup::program(MAIN, environment, image).is_empty())
+    }
+
+    /// A copy of the submission, with the list of its changes.
+    pub fn restored_whole(&self) -> Result<(Scene, Captured), Fault> {
+        let mut scene = self.restored(&[])?;
+        let listed = scene.sandbox.capture(&mut std::io::sink(), 0)?;
+        Ok((scene, Captured { incomplete: None, ..listed }))
+    }
+
+    /// A control: the reference solution has done any earlier phases, and this one if `solved`.
+    fn rehearse(&self, solved: bool) -> Result<Scene, Fault> {
+        let oracle = Agent::new("oracle", Program::Oracle);
+        let is_wanted = self.ready.task.solution.is_some() && (solved || self.phase.is_some());
+        let agent = if is_wanted { oracle } else { Agent::new("nop", Program::Nop) };
+        let mut scene = self.scene_for(&agent, None, &[])?;
+        let act = |venue: &Venue, scene: &mut Scene| {
+            let assignment = venue.assign(&agent, scene, None)?;
+            trialrun_agents::act(&agent, &mut *scene.sandbox, &assignment)
+        };
+        for (whole, last) in self.phase.into_iter() {
+            for (index, phase) in whole.task.phases.list.iter().enumerate().take(last + 1) {
+                let ready = whole.phase(index);
+                let view = self.at_phase(&ready, index);
+                view.begin_phase(phase, &agent, &mut scene)?;
+                (index < last).then(|| act(&view, &mut scene)).transpose()?;
+            }
+        }
+        solved.then(|| act(self, &mut scene)).transpose()?;
+        self.collect(&mut scene)?;
+        Ok(scene)
     }
 
     fn lent(&self) -> impl Iterator<Item = Folder> {
@@ -125,6 +181,13 @@ impl<'a> Venue<'a> {
         })
     }
 
+    /// Puts an agent that is already at work on this phase's network and user.
+    pub fn admit_agent(&self, scene: &mut Scene, assignment: &mut Assignment) -> Result<()> {
+        assignment.env.extend(self.exits.open(scene, self.agent_phase())?);
+        assignment.user = self.ready.task.agent_user.clone().or_else(|| scene.user.clone());
+        Ok(())
+    }
+
     /// The hosts that the agent's own scene has asked for.
     pub fn contacts(&self) -> Vec<Contact> {
         self.exits.contacts(self.ready.task.environment.with_sidecars().count())
@@ -159,9 +222,8 @@ impl<'a> Venue<'a> {
 
     pub fn terms(&self, model: &Model) -> Terms {
         let (task, blobs) = (&self.ready.task, self.plan.blobs.clone());
-        let declared = [&task.environment.env, &task.judge.env];
-        let mut declared =
-            declared.into_iter().chain(trialrun_agents::declared_env(self.agent, task));
+        let declared = task.judges().map(|it| &it.env).chain([&task.environment.env]);
+        let mut declared = declared.chain(trialrun_agents::declared_env(self.agent, task));
         // A recording is packed before the store sees it, so it is blotted beforehand.
         let blot: Blot = Arc::new(move |text| blobs.blot(text));
         Terms {
@@ -183,31 +245,27 @@ impl Court for Venue<'_> {
     }
 
     fn untouched(&self) -> Result<Scene, Fault> {
-        let mut scene = self.scene_for(&Agent::new("nop", Program::Nop), None, &[])?;
-        self.collect(&mut scene)?;
-        Ok(scene)
+        self.rehearse(false)
     }
 
     fn has_entrypoint(&self) -> bool {
-        let environment = &self.ready.task.environment;
-        self.ready.image.iter().any(|image| !startup::program(MAIN, environment, image).is_empty())
+        let mut phases =
+            self.phase.iter().flat_map(|(whole, last)| &whole.task.phases.list[..=*last]);
+        self.runs_program() || phases.any(|it| it.files.is_some())
     }
 
     fn solved(&self) -> Result<Option<Scene>, Fault> {
-        let (oracle, Some(_)) = (Agent::new("oracle", Program::Oracle), &self.ready.task.solution)
-        else {
-            return Ok(None);
-        };
-        let mut scene = self.scene_for(&oracle, None, &[])?;
-        let assignment = self.assign(&oracle, &mut scene, None)?;
-        trialrun_agents::act(&oracle, &mut *scene.sandbox, &assignment)?;
-        self.collect(&mut scene)?;
-        Ok(Some(scene))
+        self.ready.task.solution.as_ref().map(|_| self.rehearse(true)).transpose()
     }
 
     fn restored(&self, undo: &[PathBuf]) -> Result<Scene, Fault> {
-        let mut scene = self.scene_for(self.agent, self.diff, undo)?;
+        let undo: Vec<_> =
+            undo.iter().chain(self.notebook.iter().map(|it| &it.0)).cloned().collect();
+        let mut scene = self.scene_for(self.agent, self.diff, &undo)?;
         scene.around.artifacts = self.artifacts.clone();
+        if let Some((_, Some(kept))) = self.notebook {
+            scene.sandbox.import(&mut self.plan.blobs.open(kept)?, &[])?;
+        }
         Ok(scene)
     }
 

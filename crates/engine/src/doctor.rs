@@ -49,9 +49,7 @@ impl Engine {
     /// This engine's own store is to be a scratch one. `runs` is what the real one holds, if it exists.
     pub fn examine(&self, store: &Path, runs: Option<Result<usize>>) -> Vec<Finding> {
         let isolation = self.probe().map_err(with_fix);
-        let ran = isolation
-            .as_ref()
-            .map(|it| format!("{} ran a trial, isolating {}", it.provider, it.enforced.join(", ")));
+        let ran = isolation.as_ref().map(|it| format!("a trial ran on {it}"));
         let mut findings = vec![Finding::new("sandbox", Health::Failed, ran.map_err(Clone::clone))];
         let fallback = self.chosen(&Settings::default()).ok().and_then(|it| it.warning.clone());
         let shortfalls =

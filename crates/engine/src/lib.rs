@@ -5,6 +5,7 @@ mod agents;
 pub mod check;
 mod claim;
 mod collect;
+mod course;
 mod court;
 pub mod dataset;
 mod doctor;
@@ -40,6 +41,7 @@ use trialrun_store::Store;
 
 pub use agents::{builtin_agent, builtin_agents, load_agents};
 pub use doctor::{Finding, Health};
+pub use images::Built;
 pub use mount::mount;
 pub use review::{Ruling, review};
 pub use run::Request;

@@ -1,11 +1,12 @@
 //! A run made ready: its inputs checked, its images built and everything named by digest.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use trialrun_core::{
-    Agent, Blobs, Context, Digest, Env, Environment, Error, Event, Fault, LockedTask, Program,
-    Result, Run, Settings, Task,
+    Agent, Blobs, Context, Digest, Env, Environment, Error, Event, Fault, Judge, LockedTask,
+    Program, Result, Run, Settings, Task,
 };
 use trialrun_gateway::{Config, Gateway, Policy};
 use trialrun_sandbox::{Chosen, Image, Provider};
@@ -32,7 +33,7 @@ pub struct Ready {
     pub task: Task,
     pub image: Result<Image, Fault>,
     pub judge_image: Option<Result<Image, Fault>>,
-    /// Those of the agent's sidecars, then of a separate judge's.
+    /// Those of the task's other environments, in their order: sidecars, and phases' judges.
     pub sidecar_images: Vec<Result<Image, Fault>>,
 }
 
@@ -147,6 +148,19 @@ impl Ready {
         Ok(tasks.into_iter().zip(images).map(ready).collect())
     }
 
+    pub(crate) fn phase(&self, index: usize) -> Self {
+        let count = |judge: &Judge| {
+            judge.separate.as_ref().map_or(0, |it| it.environment.with_sidecars().count())
+        };
+        let (own, judges) = self.sidecar_images.split_at(self.task.environment.sidecars.len());
+        let (task, before) =
+            (self.task.phase(index), self.task.judges().take(index).map(count).sum());
+        let mut judges = judges.iter().skip(before).take(count(&task.judge)).cloned();
+        let judge_image = judges.next();
+        let sidecar_images = own.iter().cloned().chain(judges).collect();
+        Self { task, image: self.image.clone(), judge_image, sidecar_images }
+    }
+
     pub(crate) fn lock(&self, blobs: &dyn Blobs) -> Result<LockedTask> {
         let digest = |image: &Result<Image, Fault>| image.as_ref().ok().map(Image::digest);
         Ok(LockedTask {
@@ -158,7 +172,7 @@ impl Ready {
     }
 }
 
-/// The agent's environment, a separate judge's, then their sidecars', each with its locked image.
+/// The agent's environment, a separate judge's, then all others, each with its locked image.
 pub fn pins<'a>(
     task: &'a Task,
     lock: Option<&LockedTask>,
@@ -167,10 +181,10 @@ pub fn pins<'a>(
     let same_judge = lock.filter(|it| it.judge == task.judge.digest());
     let mut pins = vec![(&task.environment, lock.and_then(|it| it.image))];
     pins.extend(judges.map(|it| (it, same_judge.and_then(|it| it.judge_image))));
-    let own = task.environment.sidecars.iter().map(|it| (it, lock));
-    let all = own.chain(judges.iter().flat_map(|it| &it.sidecars).map(|it| (it, same_judge)));
-    for (place, (sidecar, lock)) in all.enumerate() {
-        pins.push((&sidecar.environment, lock.and_then(|it| *it.sidecar_images.get(place)?)));
+    let is_other = |it: &&Environment| judges.is_none_or(|judges| !std::ptr::eq(*it, judges));
+    for (place, environment) in task.environments().skip(1).filter(is_other).enumerate() {
+        let lock = if place < task.environment.sidecars.len() { lock } else { same_judge };
+        pins.push((environment, lock.and_then(|it| *it.sidecar_images.get(place)?)));
     }
     pins
 }
@@ -206,7 +220,7 @@ pub fn asker(agent: &Agent) -> Asker {
 fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables) -> Vec<Error> {
     let (settings, gateway, mut errors) = (&run.settings, &variables.gateway, Vec::new());
     let mut judges = Vec::from_iter(settings.judge_model.clone());
-    for task in tasks {
+    for task in &by_phase(tasks) {
         errors.extend(agents.iter().filter_map(|agent| trialrun_agents::check(agent, task).err()));
         match trialrun_judge::check(task, settings) {
             Ok(models) => judges.extend(models),
@@ -240,7 +254,7 @@ fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables)
         errors.extend(speaks.err());
     }
     errors.extend(trialrun_judge::globs(&settings.allow_change).err());
-    for task in tasks {
+    for task in &by_phase(tasks) {
         for (env, asker) in declared(agents, task) {
             errors.extend(variables.fill(env, asker, &Env::new()).err().map(|error| match asker {
                 Asker::Task => error.at(&task.source, None),
@@ -249,6 +263,15 @@ fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables)
         }
     }
     errors
+}
+
+/// The tasks, with each of a task's phases in its place.
+fn by_phase(tasks: &[Task]) -> Vec<Cow<'_, Task>> {
+    let parts = tasks.iter().flat_map(|task| {
+        let phases = (0..task.phases.list.len()).map(|index| Cow::Owned(task.phase(index)));
+        phases.chain(task.phases.list.is_empty().then_some(Cow::Borrowed(task)))
+    });
+    parts.collect()
 }
 
 /// The variables that the task and the agents declare for its sandboxes.
@@ -265,8 +288,8 @@ fn handed_over(
     variables: &Variables,
     emitter: &Emitter,
 ) -> BTreeSet<(String, String)> {
-    let (mut secrets, mut wanted) = (BTreeSet::new(), BTreeSet::new());
-    for task in tasks {
+    let (tasks, mut secrets, mut wanted) = (by_phase(tasks), BTreeSet::new(), BTreeSet::new());
+    for task in &tasks {
         for (env, asker) in declared(agents, task) {
             secrets.extend(variables.handed_over(env, asker));
             wanted.extend(asked(env).map(|(name, _)| name));

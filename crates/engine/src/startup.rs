@@ -14,6 +14,8 @@ const IDLE_WITH_SIGN: Duration = Duration::from_millis(100);
 const IDLE: Duration = Duration::from_secs(2);
 const BUSY: Duration = Duration::from_secs(15);
 
+const LATE: &str = "raise `build_timeout_sec` under [environment]";
+
 pub struct Starting<'a> {
     name: &'a str,
     environment: &'a Environment,
@@ -48,7 +50,6 @@ pub fn run(
 ) -> Result<(), Fault> {
     let began = Instant::now();
     let go_on = || go_on() && began.elapsed().as_secs_f64() < main.build_timeout_sec;
-    let mut gate = main.ready.as_ref().map(Probe::new);
     loop {
         for (index, scene) in scenes.iter_mut().enumerate() {
             let is_awaited = |it: &Starting| {
@@ -62,23 +63,30 @@ pub fn run(
                 })?;
             }
         }
-        let late = services.iter().find(|it| !it.is_ready).map(|it| it.name);
-        let passes = |gate: &mut Probe| gate.passes(&mut scenes[0], &go_on);
-        if late.is_none()
-            && gate.as_mut().map_or(Ok(true), passes).map_err(|it| Cause::Service.fault(it))?
-        {
-            let has_program = !services[0].argv.is_empty();
-            return Ok(if has_program {
-                scenes[0].sandbox.spare_present()?
-            });
-        }
+        let Some(late) = services.iter().find(|it| !it.is_ready) else { break };
         if !go_on() {
-            let message = format!("service `{}` was not ready in time", late.unwrap_or(MAIN));
-            let hint = "raise `build_timeout_sec` under [environment]";
-            return Err(Cause::Service.fault(Error::new(message).hint(hint)));
+            let message = format!("service `{}` was not ready in time", late.name);
+            return Err(Cause::Service.fault(Error::new(message).hint(LATE)));
         }
         std::thread::sleep(TICK);
     }
+    let gate = main.ready.iter().try_for_each(|it| wait_for(it, &mut scenes[0], &go_on));
+    gate.map_err(|error| Cause::Service.fault(error))?;
+    if !services[0].argv.is_empty() {
+        scenes[0].sandbox.spare_present()?;
+    }
+    Ok(())
+}
+
+pub fn wait_for(health: &Health, scene: &mut Scene, go_on: &dyn Fn() -> bool) -> Result<()> {
+    let mut probe = Probe::new(health);
+    while !probe.passes(scene, go_on)? {
+        if !go_on() {
+            return Err(Error::new("the health check did not pass in time").hint(LATE));
+        }
+        std::thread::sleep(TICK);
+    }
+    Ok(())
 }
 
 impl<'a> Starting<'a> {

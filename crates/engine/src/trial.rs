@@ -2,22 +2,20 @@
 
 use std::time::Instant;
 
-use trialrun_agents::{Dialogue, needs_model};
+use trialrun_agents::{Acted, Assignment, Dialogue, needs_model};
 use trialrun_core::{
-    Cause, Diff, Ended, Error, Event, Fault, Result, Slot, Status, Timestamp, Trial, Usage, Verdict,
+    Cause, Ended, Error, Event, Fault, Mark, Result, Slot, Status, Timestamp, Trial, Usage, Verdict,
 };
 use trialrun_gateway::{Budget, Call, Exceeded, Metered, Terms};
 use trialrun_judge::{Case, Court, Scene};
 use trialrun_sandbox::Captured;
 
-use crate::claim;
 use crate::court::Venue;
 use crate::plan::Plan;
 use crate::replay::answers;
 use crate::stream::Emitter;
+use crate::{claim, course};
 
-/// The most of an agent's files that is kept, unless the task's `storage_mb` is more.
-const MAX_DIFF_MB: u64 = 4096;
 const MAX_MESSAGE_CHARS: usize = 8000;
 
 pub struct Job {
@@ -75,7 +73,12 @@ impl Driver<'_> {
         loop {
             let (mut venue, mut trial) =
                 (self.venue(), Trial { started: Timestamp::now(), ..Trial::default() });
-            let verdict = match self.act(&venue, &mut trial, spent, replay.clone()) {
+            let mut marks = Vec::new();
+            let mut verdict = match self.act(&venue, &mut trial, &mut marks, spent, replay.clone())
+            {
+                Ok(_) if venue.ready.task.judge.course.is_some() => {
+                    return self.conclude(&venue, trial, marks);
+                }
                 Ok((scene, captured)) => {
                     venue.take_up(&trial);
                     venue.has_survivors = captured.survivors > 0;
@@ -86,6 +89,7 @@ impl Driver<'_> {
                 Err(Stop::Fault(fault)) => fault.into(),
             };
             spent += trial.usage;
+            verdict.usage = marks.iter().map(|it| it.verdict.usage).sum();
             trial.hosts = venue.contacts();
             let last = !self.will_retry(&verdict, &mut retries);
             self.commit(Some(trial), &verdict, last);
@@ -99,6 +103,7 @@ impl Driver<'_> {
         &self,
         venue: &Venue,
         trial: &mut Trial,
+        marks: &mut Vec<Mark>,
         spent: Usage,
         replay: Option<Vec<Call>>,
     ) -> Result<(Scene, Captured), Stop> {
@@ -109,9 +114,12 @@ impl Driver<'_> {
         let mut scene = venue.scene_for(venue.agent, None, &[])?;
         trial.isolation = scene.sandbox.isolation();
         let settings = &plan.run.settings;
+        let is_priced = || venue.agent.model.iter().all(|it| plan.gateway.check_price(it).is_ok());
+        let tasks_cap =
+            task.metadata.get("max_cost_usd").and_then(|it| it.as_f64()).filter(|_| is_priced());
         let budget = Budget {
             max_tokens: settings.max_tokens,
-            max_cost_usd: settings.max_cost_usd,
+            max_cost_usd: settings.max_cost_usd.into_iter().chain(tasks_cap).reduce(f64::min),
             max_calls: settings.max_calls,
         };
         let replay = if replay.is_some() { replay } else { answers(plan, self.slot.number)? };
@@ -129,21 +137,23 @@ impl Driver<'_> {
         if let Some(((_, protocols), recorded)) = assignment.model.as_mut().zip(recorded_protocol) {
             protocols.insert(0, recorded);
         }
-        let mut dialogue = Dialogue::open(venue.agent, &mut *scene.sandbox, &assignment)?;
-        assignment.began = Instant::now();
-        trial.timing.start_ms = lap();
-
-        let acted = dialogue.prompt(&task.instruction, &mut *scene.sandbox, &assignment);
-        let is_cut_short = !assignment.go_on()
-            || !matches!(acted.as_ref().map(|it| it.ended), Ok(Ended::Finished | Ended::Crashed));
-        let killed = if is_cut_short && !task.services { scene.sandbox.kill_all() } else { Ok(()) };
-        trial.timing.agent_ms = lap();
-        let closed = dialogue.close(&mut *scene.sandbox, &assignment);
+        let (acted, closed) = if task.judge.course.is_some() {
+            trial.timing.start_ms = lap();
+            let acted = self.follow_course(venue, &mut scene, assignment, trial, marks);
+            trial.timing.agent_ms = lap() - trial.timing.judge_ms;
+            (acted, Ok(()))
+        } else {
+            let mut dialogue = Dialogue::open(venue.agent, &mut *scene.sandbox, &assignment)?;
+            assignment.began = Instant::now();
+            trial.timing.start_ms = lap();
+            let acted = speak(&mut dialogue, &task.instruction, &mut scene, &assignment);
+            trial.timing.agent_ms = lap();
+            (acted, dialogue.close(&mut *scene.sandbox, &assignment))
+        };
         let metered = session.map(trialrun_gateway::Session::close).unwrap_or_default();
         note_calls(trial, &metered);
         let acted = acted?;
         trial.log = Some(acted.output.store(&*plan.blobs)?);
-        killed?;
         closed?;
         match (metered.failure, metered.over_budget) {
             _ if plan.engine.is_cancelled() => return Err(Stop::Postponed("interrupted")),
@@ -177,30 +187,55 @@ impl Driver<'_> {
             .or(acted.last_message)
             .map(|it| it.chars().take(MAX_MESSAGE_CHARS).collect());
 
-        trial.notes.extend(venue.collect(&mut scene)?);
-        trial.artifacts = scene.around.artifacts.clone();
-        let max_mb = task.environment.limits.storage_mb.unwrap_or(0).max(MAX_DIFF_MB);
-        let mut captured = Captured::default();
-        let (blob, secret) = plan.blobs.write_noting(&mut |out| {
-            scene.sandbox.capture(out, max_mb.saturating_mul(1 << 20)).map(|it| captured = it)
-        })?;
-        captured.incomplete = captured
-            .incomplete
-            .or(secret.map(|name| format!("the value of `{name}` is blotted out of it")));
-        // No restored scene has the task's own services, so they count as the agent's would.
-        if task.judge.separate.is_none() {
-            captured.survivors =
-                captured.survivors.max(venue.has_entrypoint().into()) + scene.around.sidecars.len();
+        if task.judge.course.is_none() {
+            trial.notes.extend(venue.collect(&mut scene)?);
+            // So that the diff is what a separate judge is given.
+            task.judge.separate.iter().try_for_each(|_| scene.sandbox.kill_all())?;
         }
-        trial.survivors = captured.survivors;
-        trial.diff = Some(Diff {
-            blob,
-            entries: captured.changes.len(),
-            bytes: captured.bytes,
-            incomplete: captured.incomplete.clone(),
-        });
+        trial.artifacts = scene.around.artifacts.clone();
+        let (diff, captured) = venue.capture(&mut scene)?;
+        (trial.diff, trial.survivors) = (Some(diff), captured.survivors);
         trial.timing.capture_ms = lap();
         Ok((scene, captured))
+    }
+
+    /// One run of the judge, with what that cost.
+    pub fn grade(&self, venue: &Venue, scene: &mut Scene, captured: &Captured) -> Verdict {
+        let (plan, diff) = (self.plan, venue.diff.expect("only a captured trial is judged"));
+        let (task, settings) = (&venue.ready.task, &plan.run.settings);
+        let mut verdict = Case { task, settings, court: venue, captured, diff }.judge(scene);
+        // A script that could not reach its model may have written a zero.
+        let (usage, failure) = venue.settle();
+        if let Some(error) = failure {
+            verdict = Verdict {
+                output: verdict.output,
+                judge: verdict.judge,
+                ..Cause::Provider.fault(error).into()
+            };
+        }
+        if verdict.status == Status::Fault
+            && (plan.engine.is_cancelled() || plan.gateway.budget_spent())
+        {
+            verdict = postponed("stopped before it was judged");
+        }
+        Verdict { usage, ..verdict }
+    }
+
+    /// Ends a trial whose turns have all been graded.
+    fn conclude(&self, venue: &Venue, mut trial: Trial, marks: Vec<Mark>) -> Verdict {
+        let mut verdict = course::total(venue, marks);
+        let phases = &venue.ready.task.phases.list;
+        let at_last = trial.turns.iter().filter(|it| it.phase + 1 == phases.len()).count();
+        // Where more turns may have been due, `resume` must run the agent and not only the judge.
+        if verdict.score.is_none() && phases.last().is_some_and(|it| at_last < it.attempts as usize)
+        {
+            trial.diff = None;
+        }
+        trial.hosts = venue.contacts();
+        claim::read(venue, &mut trial);
+        verdict.usage += venue.settle().0;
+        self.commit(Some(trial), &verdict, true);
+        verdict
     }
 
     /// A judge's fault reruns the judge, never the agent.
@@ -212,31 +247,10 @@ impl Driver<'_> {
         mut trial: Option<Trial>,
         amend: &dyn Fn(Verdict) -> Verdict,
     ) -> Verdict {
-        let (plan, mut retries, mut lap) = (self.plan, self.max_retries, stopwatch());
-        let diff = venue.diff.expect("only a captured trial is judged");
-        let case = Case {
-            task: &venue.ready.task,
-            settings: &plan.run.settings,
-            court: venue,
-            captured,
-            diff,
-        };
+        let (mut retries, mut lap) = (self.max_retries, stopwatch());
         loop {
-            let mut verdict = case.judge(&mut scene);
-            // A script that could not reach its model may have written a zero.
-            let (mut usage, failure) = venue.settle();
-            if let Some(error) = failure {
-                verdict = Verdict {
-                    output: verdict.output,
-                    judge: verdict.judge,
-                    ..Cause::Provider.fault(error).into()
-                };
-            }
-            if verdict.status == Status::Fault
-                && (plan.engine.is_cancelled() || plan.gateway.budget_spent())
-            {
-                verdict = postponed("stopped before it was judged");
-            }
+            let verdict = self.grade(venue, &mut scene, captured);
+            let mut usage = verdict.usage;
             if let Some(trial) = &mut trial {
                 (trial.timing.judge_ms, trial.hosts) = (lap(), venue.contacts());
                 claim::read(venue, trial);
@@ -257,9 +271,11 @@ impl Driver<'_> {
     fn grade_stored(&self, trial: &Trial, standing: Verdict) -> Verdict {
         let mut venue = self.venue();
         venue.take_up(trial);
-        let restored = venue
-            .restored(&[])
-            .and_then(|mut scene| Ok((scene.sandbox.capture(&mut std::io::sink(), 0)?, scene)));
+        if venue.ready.task.judge.course.is_some() {
+            let verdict = self.regrade_course(&venue, trial, &standing);
+            self.commit(None, &verdict, true);
+            return verdict;
+        }
         let amend = |verdict: Verdict| {
             let may_need_processes = trial.survivors > 0
                 && standing.claimed.or(standing.score).is_none_or(|it| it == 0.0);
@@ -272,10 +288,8 @@ impl Driver<'_> {
                 _ => verdict,
             }
         };
-        match restored {
-            Ok((listed, scene)) => {
-                self.judge(&venue, scene, &Captured { incomplete: None, ..listed }, None, &amend)
-            }
+        match venue.restored_whole() {
+            Ok((scene, captured)) => self.judge(&venue, scene, &captured, None, &amend),
             Err(fault) => {
                 let verdict = crate::regrade::left_standing(&standing, &fault.error.to_string());
                 self.commit(None, &verdict, true);
@@ -285,7 +299,7 @@ impl Driver<'_> {
     }
 
     /// An image that is missing, or a value that is out of range, would only be so again.
-    fn will_retry(&self, verdict: &Verdict, retries: &mut u32) -> bool {
+    pub fn will_retry(&self, verdict: &Verdict, retries: &mut u32) -> bool {
         let may_pass = verdict.fault.as_ref().is_some_and(|it| it.cause != Cause::Image)
             && verdict.metrics.is_empty();
         let will = may_pass && *retries > 0 && !self.emitter.is_halted();
@@ -303,6 +317,22 @@ impl Driver<'_> {
             last,
         });
     }
+}
+
+/// One turn of an agent's. If that is cut short, so is all that it started.
+pub fn speak(
+    dialogue: &mut Dialogue,
+    prompt: &str,
+    scene: &mut Scene,
+    assignment: &Assignment,
+) -> Result<Acted, Fault> {
+    let acted = dialogue.prompt(prompt, &mut *scene.sandbox, assignment)?;
+    let is_cut_short =
+        !assignment.go_on() || !matches!(acted.ended, Ended::Finished | Ended::Crashed);
+    if is_cut_short && !assignment.task.services {
+        scene.sandbox.kill_all()?;
+    }
+    Ok(acted)
 }
 
 fn note_calls(trial: &mut Trial, metered: &Metered) {

@@ -226,7 +226,7 @@ fn run_remarks(results: &Results, summary: &[Summary]) -> Vec<String> {
     );
     list(
         ids(&|it| it.needs_services),
-        "Passed only with the processes that the agent left running",
+        "Passed only with live services",
     );
     for (ended, what) in [
         (Ended::Crashed, "The agent crashed"),

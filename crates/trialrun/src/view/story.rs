@@ -103,23 +103,14 @@ fn facts(row: &TrialRow, trial: Option<&Trial>) -> String {
             trial.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
         let left = match trial.survivors {
             0 => String::new(),
-            count => format!(", leaving {count} running"),
+            count => format!(", with {count} still running"),
         };
         facts.push([
             "agent".into(),
             format!("{}{code} after {:.1} s{left}", word(&ended), row.agent_seconds.unwrap_or(0.0)),
         ]);
         facts.push(["claim".into(), row.claim.as_ref().map(word).unwrap_or_default()]);
-        let lacking = Some(trial.isolation.not_enforced.join(", ")).filter(|it| !it.is_empty());
-        let lacking = lacking.map(|it| format!("; not enforced: {it}")).unwrap_or_default();
-        facts.push([
-            "sandbox".into(),
-            format!(
-                "{}, isolating or limiting {}{lacking}",
-                trial.isolation.provider,
-                trial.isolation.enforced.join(", ")
-            ),
-        ]);
+        facts.push(["sandbox".into(), trial.isolation.to_string()]);
         facts.push(["peak".into(), peak(trial.peak)]);
         let services = Vec::from_iter(trial.artifacts.keys().map(String::as_str)).join(", ");
         facts.extend(

@@ -252,7 +252,7 @@ fn settings_are_checked_and_comments_kept() {
 #[test]
 fn the_doctor_runs_a_trial() {
     let project = Project::new();
-    project.run("doctor").expect(0).says("native ran a trial");
+    project.run("doctor").expect(0).says("a trial ran on native");
     assert!(!project.path(".trialrun").exists());
 }
 

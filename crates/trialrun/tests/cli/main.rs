@@ -12,6 +12,7 @@ mod images;
 mod integrity;
 mod limits;
 mod network;
+mod phases;
 mod plain;
 mod registry;
 mod runs;
