@@ -100,7 +100,12 @@ pub fn settings(
         allow_env: [&config.allow_env[..], &sandbox.allow_env].concat(),
         allow_hosts: [&config.allow_hosts[..], &sandbox.allow_host].concat(),
         seal: sandbox.seal,
-        mounts: config.mounts.iter().chain(&sandbox.mount).map(|it| mount(it)).collect::<Result<_>>()?,
+        mounts: config
+            .mounts
+            .iter()
+            .chain(&sandbox.mount)
+            .map(|it| mount(it))
+            .collect::<Result<_>>()?,
         allow_change: judging.allow_change.clone(),
         score_range: judging.score_range,
         judge_model: judging.judge_model.clone().or(configured_judge),

@@ -70,7 +70,7 @@ fn with_setting(text: &str, key: &str, value: &str) -> Result<String> {
                     .hint("to unset it, delete its line from the file"));
             }
             if name == "sandbox" {
-                trialrun_engine::check_provider(value)?;
+                trialrun_sandbox::check_provider(value)?;
             }
             if name.ends_with("model") {
                 value.parse::<Model>()?;
