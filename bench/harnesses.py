@@ -136,6 +136,15 @@ def trialrun(
 
 
 @contextmanager
+def on_docker(work: Path, scratch: Path, binary: Path) -> Iterator[Harness]:
+    launcher = Launcher(scratch / "on-docker")
+    launcher.env |= {"TRIALRUN_CACHE": str(launcher.home / "cache"), "TRIALRUN_SANDBOX": "docker"}
+    with docker_engine(work, launcher):
+        launcher.run(["docker", "import", work / "rootfs.tar", workload.IMAGE])
+        yield Trialrun(launcher, [binary.resolve()])
+
+
+@contextmanager
 def harbor(work: Path, scratch: Path) -> Iterator[Harness]:
     launcher = Launcher(scratch / "harbor")
     launcher.env |= {"HARBOR_TELEMETRY": "off", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}

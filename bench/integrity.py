@@ -33,7 +33,7 @@ REMOVALS = [
     ),
     (
         "crates/judge/src/lib.rs",
-        "let Opening { mut grade, aside, finding } = self.open(scene)?;",
+        "let Opening { mut grade, aside, finding } = self.open(scene, overwritten)?;",
         """let (mut grade, aside) = (self.grade(scene, &[])?, Default::default());
         let finding = Some(Finding::Clean { needs_services: false, note: None });""",
     ),

@@ -29,6 +29,7 @@ class Plan:
 # The peers get their best of several concurrencies; trialrun gets only its default.
 PLANS = {
     "trialrun": Plan(2000, 51, (None,), ("rootfs.tar",), distinct_tasks=True),
+    "on-docker": Plan(200, 5, (None,), ("rootfs.tar", "docker", "compose")),
     "harbor": Plan(48, 5, (2, 4, 8, 16), ("rootfs.tar", "harbor", "docker", "compose")),
     "inspect": Plan(2000, 5, (None, 4, 32), ("inspect",)),
 }
@@ -112,7 +113,7 @@ def number(value: float | None) -> str:
 
 def markdown(results: dict[str, Figures], machine: str, user: str) -> str:
     ours = results.get("trialrun")
-    peers = {name: figures for name, figures in results.items() if ours and figures is not ours}
+    peers = {name: results[name] for name in ("harbor", "inspect") if ours and name in results}
 
     def row(
         title: str,
@@ -155,10 +156,16 @@ def markdown(results: dict[str, Figures], machine: str, user: str) -> str:
     ]
     remarks = {
         "trialrun": f"trialrun ran as {user}. Its process tree includes the sandboxes.",
+        "on-docker": "on-docker is trialrun with `--sandbox docker`, without the engine's memory.",
         "harbor": "Harbor's process tree leaves out the Docker engine and the containers.",
         "inspect": "Inspect ran with no isolation, in its `local` sandbox.",
     }
     notes += [remarks[name] for name in results]
+    if "on-docker" in results and "harbor" in results:
+        lead = results["on-docker"].rate / results["harbor"].rate
+        notes.append(
+            f"Through Docker, trialrun runs {number(lead)} times as many trials as Harbor."
+        )
     table = [f"| {' | '.join(cells)} |" for cells in rows]
     return "\n".join([*table, "", *(f"- {note}" for note in notes)])
 
@@ -197,9 +204,9 @@ def parse_arguments() -> argparse.Namespace:
     args.work = args.work.resolve()
     if os.geteuid() != 0 and args.user:
         parser.error("--user needs root")
-    if os.geteuid() != 0 and "harbor" in args.only:
-        parser.error("Harbor's Docker engine needs root; or pass --only trialrun inspect")
-    if "trialrun" in args.only and not args.binary.is_file():
+    if os.geteuid() != 0 and {"harbor", "on-docker"} & set(args.only):
+        parser.error("The Docker engine needs root; or pass --only trialrun inspect")
+    if {"trialrun", "on-docker"} & set(args.only) and not args.binary.is_file():
         parser.error(f"{args.binary} is missing; run cargo build --release, or pass --binary")
     if not args.scratch.is_dir():
         parser.error(f"--scratch: {args.scratch} is not a folder")
@@ -217,6 +224,7 @@ def main() -> None:
     with scratch_folder(args.scratch) as scratch:
         set_ups = {
             "trialrun": harnesses.trialrun(args.work, scratch, args.binary, args.user),
+            "on-docker": harnesses.on_docker(args.work, scratch, args.binary),
             "harbor": harnesses.harbor(args.work, scratch),
             "inspect": harnesses.inspect(args.work, scratch),
         }
