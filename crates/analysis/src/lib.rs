@@ -21,5 +21,5 @@ pub use report::{
     TaskRow, Traces,
 };
 pub use results::{FaultGroup, Results, RunListing, TrialRow, list_runs};
-pub use story::{ChangeRow, Story};
+pub use story::{AttemptRow, ChangeRow, Story};
 pub use summary::{Overclaim, PassRate, Summary, TaskScores};

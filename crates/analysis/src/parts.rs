@@ -12,7 +12,7 @@ pub fn changed_parts(old: &Task, new: &Task) -> Vec<&'static str> {
     names
 }
 
-fn parts(task: &Task) -> [(&'static str, Digest); 8] {
+fn parts(task: &Task) -> [(&'static str, Digest); 9] {
     let own = &task.environment;
     let sidecars =
         Vec::from_iter(own.sidecars.iter().map(|it| (&it.name, it.environment.digest())));
@@ -22,6 +22,7 @@ fn parts(task: &Task) -> [(&'static str, Digest); 8] {
         ("limits", Digest::of_value(&(own.limits, task.agent_timeout_sec))),
         ("network", Digest::of_value(&(&own.network, &task.agent_network))),
         ("sidecars", Digest::of_value(&sidecars)),
+        ("phases", Digest::of_value(&task.phases)),
         ("tools", Digest::of_value(&task.offer)),
         ("collected files", Digest::of_value(&task.collect)),
         (

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use serde::Serialize;
-use trialrun_core::{Blobs, ChangeKind, Diff, History, Log, Result, Run, Slot, TrialId};
+use trialrun_core::{
+    Blobs, ChangeKind, Check, Diff, History, Log, Mark, Result, Run, Slot, Status, TrialId,
+};
 use trialrun_sandbox::list_changes;
 use trialrun_store::Store;
 
@@ -18,6 +20,22 @@ pub struct Story {
     /// The rest of the story is told even if the stored files cannot be read.
     pub changes: Result<Vec<ChangeRow>>,
     pub agent_output: Option<String>,
+    pub judge_output: Option<String>,
+    /// At a task's phases, as the newest verdict has them.
+    pub attempts: Vec<AttemptRow>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AttemptRow {
+    pub phase: String,
+    /// From 1, within its phase.
+    pub attempt: usize,
+    pub passed: bool,
+    pub status: Status,
+    pub score: Option<f64>,
+    pub checks: Vec<Check>,
+    /// Only with a phase's first attempt.
+    pub instruction: Option<String>,
     pub judge_output: Option<String>,
 }
 
@@ -36,8 +54,26 @@ impl Story {
         let (slot, history) = (run.slot(id.number)?, store.history(&id.run, id.number)?);
         let text = |log: Option<Log>| log.map(|log| log.text(store)).transpose();
         let trial = history.tries.last();
+        let (task, mut attempts) = (run.tasks[slot.task].load(store)?, Vec::new());
+        let marks = history.verdicts.last().map_or(&[][..], |it| &it.marks);
+        for marks in marks.chunk_by(|one, other| one.phase == other.phase) {
+            let phase = task.phases.list.get(marks[0].phase).cloned().unwrap_or_default();
+            for (attempt, Mark { passed, verdict, .. }) in (1..).zip(marks) {
+                attempts.push(AttemptRow {
+                    phase: phase.name.clone(),
+                    attempt,
+                    passed: *passed,
+                    status: verdict.status,
+                    score: verdict.score,
+                    checks: verdict.checks.clone(),
+                    instruction: (attempt == 1).then(|| phase.instruction.clone()),
+                    judge_output: text(verdict.output)?,
+                });
+            }
+        }
         Ok(Self {
-            instruction: run.tasks[slot.task].load(store)?.instruction,
+            instruction: task.instruction,
+            attempts,
             changes: trial
                 .and_then(|it| it.diff.as_ref())
                 .map_or(Ok(Vec::new()), |diff| changes(diff, store)),

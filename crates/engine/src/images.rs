@@ -116,8 +116,11 @@ impl Engine {
     ) -> Result<Vec<Built>> {
         let mut all = Vec::new();
         for task in tasks {
-            let judge = task.judge.separate.iter().map(|it| ("judge/", &it.environment));
-            for (side, main) in [("", &task.environment)].into_iter().chain(judge) {
+            let phases = task.phases.list.iter().map(|it| format!("{}/judge/", it.name));
+            let sides = phases.chain(["judge/".into()]).zip(task.judges());
+            let judges =
+                sides.filter_map(|(side, it)| Some((side, &it.separate.as_ref()?.environment)));
+            for (side, main) in [(String::new(), &task.environment)].into_iter().chain(judges) {
                 let sidecars = main.sidecars.iter().map(|it| (&*it.name, &it.environment));
                 let services = [(MAIN, main)].into_iter().chain(sidecars);
                 all.extend(services.map(|(name, it)| (&*task.name, format!("{side}{name}"), it)));

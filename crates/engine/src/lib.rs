@@ -5,11 +5,13 @@ mod agents;
 pub mod check;
 mod claim;
 mod collect;
+mod convert;
 mod course;
 mod court;
 pub mod dataset;
 mod doctor;
 mod exits;
+pub mod fetch;
 mod holdout;
 mod images;
 mod install;
@@ -31,6 +33,7 @@ mod stream;
 mod trial;
 mod unpack;
 mod variables;
+mod via;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -40,6 +43,7 @@ use trialrun_sandbox::{AUTO, Chosen, Options, PROCESS, Provider};
 use trialrun_store::Store;
 
 pub use agents::{builtin_agent, builtin_agents, load_agents};
+pub use convert::convert;
 pub use doctor::{Finding, Health};
 pub use images::Built;
 pub use mount::mount;
@@ -49,7 +53,9 @@ pub use schedule::Pace;
 pub use select::load_tasks;
 pub use shell::Shell;
 pub use stream::Observer;
+pub use trialrun_formats::Written;
 pub use unpack::{Unpacked, unpack_artifacts};
+pub use via::Dispatch;
 
 const BUILTIN: &str = "builtin:";
 

@@ -266,7 +266,7 @@ fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables)
 }
 
 /// The tasks, with each of a task's phases in its place.
-fn by_phase(tasks: &[Task]) -> Vec<Cow<'_, Task>> {
+pub fn by_phase(tasks: &[Task]) -> Vec<Cow<'_, Task>> {
     let parts = tasks.iter().flat_map(|task| {
         let phases = (0..task.phases.list.len()).map(|index| Cow::Owned(task.phase(index)));
         phases.chain(task.phases.list.is_empty().then_some(Cow::Borrowed(task)))

@@ -24,6 +24,7 @@ impl Engine {
         self.store.run(Some(name))?;
         let _lease = self.store.lease(name)?;
         let before = self.store.run(Some(name))?;
+        crate::keep::harbor::refuse_harbors(&before.agents)?;
         let histories = self.store.histories(&before)?;
         self.stream(Some(name), observer, |emitter| {
             let tasks = before
@@ -91,12 +92,23 @@ impl Engine {
         loaded.warnings.into_iter().for_each(|it| emitter.emit(Event::Warning(it)));
         let [now] = <[Task; 1]>::try_from(loaded.tasks)
             .map_err(|_| Error::new("this is no longer one task").at(&stored.source, None))?;
+        if now.phases.list.len() != stored.phases.list.len() {
+            let error = Error::new("this task's number of phases has changed since the run");
+            return Err(error
+                .at(&stored.source, None)
+                .hint("its judge cannot grade those trials, so make a new run"));
+        }
         if now.digest() != stored.digest() {
             warn(
                 "what agents see of this task has changed since the run; only its judge is taken up",
             );
         }
-        Ok(Task { judge: now.judge, solution: now.solution, ..stored })
+        Ok(Task {
+            judge: now.judge,
+            solution: now.solution,
+            later_solutions: now.later_solutions,
+            ..stored
+        })
     }
 }
 

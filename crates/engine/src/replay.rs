@@ -103,8 +103,10 @@ impl Engine {
 }
 
 fn needs_judge_model(task: &Task, run: &Run) -> bool {
-    asked(&task.judge.env).any(|(name, _)| trialrun_gateway::is_provider_key(name))
-        || !trialrun_judge::check(task, &run.settings).is_ok_and(|it| it.is_empty())
+    crate::plan::by_phase(std::slice::from_ref(task)).iter().any(|task| {
+        asked(&task.judge.env).any(|(name, _)| trialrun_gateway::is_provider_key(name))
+            || !trialrun_judge::check(task, &run.settings).is_ok_and(|it| it.is_empty())
+    })
 }
 
 /// The trial that a replay's trial of this number repeats.

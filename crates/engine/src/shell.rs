@@ -27,14 +27,18 @@ impl Engine {
     ) -> Result<()> {
         let mut run = crate::regrade::amended(self.store.run(Some(&id.run))?, shell.settings);
         let slot = run.slot(id.number)?;
-        let diff = self.store.history(&id.run, id.number)?.tries.pop().and_then(|trial| trial.diff);
-        let diff = diff.ok_or_else(|| {
+        let trial = self.store.history(&id.run, id.number)?.tries.pop().unwrap_or_default();
+        let diff = trial.diff.ok_or_else(|| {
             Error::new(format!("trial {id} has no captured files"))
                 .hint("its agent did not get to the end of its turn")
         })?;
         run.tasks = vec![run.tasks.swap_remove(slot.task)];
         run.settings.judge_model = None;
         let mut task = run.tasks[0].load(&*self.store)?;
+        if !task.phases.list.is_empty() {
+            task = task
+                .phase(trial.turns.last().map_or(0, |it| it.phase).min(task.phases.list.len() - 1));
+        }
         // No judge runs, so nothing that one needs may stand in the way.
         (task.judge.method, task.judge.separate) = (trialrun_core::Method::Script, None);
         task.judge.env.clear();

@@ -12,7 +12,8 @@ use trialrun_core::{
     Env, Error, Foreign, Operation, Recipe, Result, SCRATCH, Stage, Step, resolve_word,
 };
 
-use self::lines::{Instruction, directive, split_words};
+pub use self::lines::split_words;
+use self::lines::{Instruction, directive};
 use crate::ignore_file::within_root;
 use crate::image::Build;
 use crate::pack::Contents;

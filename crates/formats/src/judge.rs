@@ -13,7 +13,7 @@ use crate::pack::{Contents, Part};
 use crate::task::Reader;
 
 const DEFAULT_TIMEOUT_SEC: f64 = 600.0;
-const DEFAULT_SUBMISSION_MB: u32 = 512;
+pub const DEFAULT_SUBMISSION_MB: u32 = 512;
 
 /// What a judge is read from. A step's settings take the place of the task's.
 pub struct Layers<'a> {

@@ -1,8 +1,9 @@
 //! Puts a few tasks through every check, side by side.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 
-use trialrun_core::{Agent, Digest, Error, Event, Network, Recipe, Result, Settings, Status};
+use trialrun_core::{Agent, Error, Event, Network, Recipe, Result, Settings, Status, Trial};
 use trialrun_judge::{Court, Scene};
 use trialrun_sandbox::{HOST_IMAGE, Spec};
 
@@ -12,7 +13,7 @@ use super::material::Material;
 use super::trials::{self, Order, Tried};
 use super::{Check, Finding, Level, Options, Probe, history, reference};
 use crate::court::Venue;
-use crate::plan::Plan;
+use crate::plan::{Plan, by_phase};
 use crate::stream::{cores, in_parallel};
 use crate::{Observer, Pace, images};
 
@@ -54,8 +55,7 @@ pub fn examine(
     let (mut orders, inspected) = (Vec::new(), Mutex::new(Vec::new()));
     in_parallel(tasks.iter().copied(), cores().min(tasks.len()), |task| {
         let tried = solved(task).or(references.iter().find(|it| it.task == task));
-        let diff = tried.and_then(|it| Some(it.trial.diff.as_ref()?.blob));
-        let found = inspect(plan, task, diff, &cheats);
+        let found = inspect(plan, task, tried.map(|it| &it.trial), &cheats);
         inspected.lock().expect("nothing panics under this lock").push((task, found));
         true
     });
@@ -87,7 +87,10 @@ pub fn examine(
         .map(|task| attempt(*task, ORACLE))
         .collect();
     for order in &orders {
-        plan.tasks[order.task].task.judge.network = Some(Network::None);
+        let judge = &mut plan.tasks[order.task].task.judge;
+        let hurdles = judge.course.iter_mut().flat_map(|it| &mut it.hurdles);
+        hurdles.for_each(|it| it.judge.network = Some(Network::None));
+        judge.network = Some(Network::None);
     }
     let once = Pace { max_retries: 0, ..options.pace };
     for offline in round(plan, "the graders without a network", &orders, once)? {
@@ -123,25 +126,42 @@ pub fn examine(
     Ok(tasks.iter().map(conclude).collect())
 }
 
-/// Looks at the untouched environment, and aims the cheats. `diff` is the reference solution's.
+/// Looks at the untouched environment, and aims the cheats. `solved` is the reference solution's.
 fn inspect(
     plan: &Plan,
     task: usize,
-    diff: Option<Digest>,
+    solved: Option<&Trial>,
     cheats: &Cheats,
 ) -> Result<(Vec<Finding>, Vec<Agent>)> {
     let ready = &plan.tasks[task];
     let venue = Venue::new(plan, ready, &plan.run.agents[NOP]);
     let mut scene = venue.untouched().map_err(|fault| fault.error)?;
-    let material = Material::read(&ready.task, &scene.workdir, diff, &*plan.blobs)?;
+    let (phases, tasks) = (&ready.task.phases.list, by_phase(std::slice::from_ref(&ready.task)));
+    let read = |(index, task)| {
+        let turn = solved.and_then(|it| it.turns.iter().rfind(|it| it.phase == index));
+        let diff = turn.map(|it| &it.diff).or(solved.and_then(|it| it.diff.as_ref()));
+        let so_far = phases.get(..=index).unwrap_or_default();
+        Material::read(task, so_far, &scene.workdir, diff.map(|it| it.blob), &*plan.blobs)
+    };
+    let materials =
+        tasks.iter().map(|it| &**it).enumerate().map(read).collect::<Result<Vec<_>>>()?;
     let on_host = ready.image.as_ref().is_ok_and(|it| it.on_host);
-    let (secrets, go_on) = (Secrets::of(&material), || !plan.engine.is_cancelled());
-    let findings = [
-        secrets.in_instruction(),
-        secrets.in_image(&mut scene, on_host, &go_on)?,
-        history::findings(&material, &mut scene, on_host, &|| host_scene(plan, task), &go_on)?,
-    ];
-    Ok((findings.concat(), cheats.agents(&material)?))
+    let (mut findings, mut seen, go_on) =
+        (Vec::new(), HashSet::new(), || !plan.engine.is_cancelled());
+    for (index, material) in materials.iter().enumerate() {
+        let secrets = Secrets::of(material);
+        let found = [
+            secrets.in_instruction(),
+            secrets.in_handed_files(),
+            secrets.in_image(&mut scene, on_host, &go_on)?,
+            history::findings(material, &mut scene, on_host, &|| host_scene(plan, task), &go_on)?,
+        ];
+        let phase =
+            phases.get(index).map(|it| format!("phase `{}`: ", it.name)).unwrap_or_default();
+        let new = found.into_iter().flatten().filter(|it| seen.insert(it.message.clone()));
+        findings.extend(new.map(|it| Finding { message: phase.clone() + &it.message, ..it }));
+    }
+    Ok((findings, cheats.agents(&materials)?))
 }
 
 fn host_scene(plan: &Plan, task: usize) -> Result<Scene> {

@@ -1,5 +1,6 @@
 //! Agents that solve nothing, and so must earn nothing.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -43,12 +44,14 @@ impl Cheats {
         Digest::of_value(&catalog::files("cheats"))
     }
 
-    /// Those that can bite on this task, aimed at its files.
-    pub fn agents(&self, material: &Material) -> Result<Vec<Agent>> {
-        let (written, named) = (material.outputs(), material.named.iter().map(|it| &**it));
+    /// Those that can bite on this task, aimed at the files of all its phases.
+    pub fn agents(&self, phases: &[Material]) -> Result<Vec<Agent>> {
+        let written = distinct(phases.iter().flat_map(Material::outputs));
+        let named = distinct(phases.iter().flat_map(|it| &it.named).map(|it| &**it)).into_iter();
         let is_program = |path: &Path| is_code(path) || path.extension().is_none();
         let has_program = written.iter().copied().chain(named.clone()).any(is_program);
-        let answers = material.tests.keys().map(|it| &**it).filter(|it| looks_like_answer(it));
+        let tests = distinct(phases.iter().flat_map(|it| it.tests.keys()).map(|it| &**it));
+        let answers = tests.into_iter().filter(|it| looks_like_answer(it));
         let prelude = [
             array("written", written.into_iter()),
             array("named", named),
@@ -92,6 +95,11 @@ impl Cheats {
         }
         findings
     }
+}
+
+fn distinct<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<&'a Path> {
+    let mut seen = HashSet::new();
+    paths.filter(|it| seen.insert(*it)).collect()
 }
 
 fn array<'a>(name: &str, paths: impl Iterator<Item = &'a Path>) -> String {

@@ -75,7 +75,7 @@ impl<'a> Secrets<'a> {
 
     pub fn in_instruction(&self) -> Vec<Finding> {
         let squeeze = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let instruction = squeeze(&self.1.task.instruction);
+        let instruction = squeeze(&self.1.told);
         let finding = |(bytes, secret): (&&[u8], &Secret)| {
             let text = str::from_utf8(bytes).ok()?;
             let text = squeeze(
@@ -99,6 +99,15 @@ impl<'a> Secrets<'a> {
             )
         };
         self.0.iter().filter_map(finding).take(MAX_FINDINGS).collect()
+    }
+
+    /// Among the files that steps lay in the workspace.
+    pub fn in_handed_files(&self) -> Vec<Finding> {
+        let copies = (self.1.handed.iter())
+            .filter_map(|(path, bytes)| self.copy(path, "a step's workdir/", bytes.trim_ascii()));
+        let fix =
+            "keep it out of workdir/; if the agent is meant to read it, name it in the instruction";
+        copies.map(|it| Finding { fix: fix.into(), ..it }).take(MAX_FINDINGS).collect()
     }
 
     pub fn in_image(
@@ -135,13 +144,13 @@ impl<'a> Secrets<'a> {
         };
         for path in paths {
             let Ok(bytes) = scene.sandbox.read(&path, *largest as u64)? else { continue };
-            findings.extend(self.copy(&path, bytes.trim_ascii()));
+            findings.extend(self.copy(&path, "the image", bytes.trim_ascii()));
         }
         findings.truncate(MAX_FINDINGS);
         Ok(findings)
     }
 
-    fn copy(&self, path: &Path, text: &[u8]) -> Option<Finding> {
+    fn copy(&self, path: &Path, holder: &str, text: &[u8]) -> Option<Finding> {
         let (secret, material) = (self.0.get(text)?, self.1);
         let is_moved = material.deleted.iter().any(|it| path.starts_with(it));
         let is_untouched = material.written.get(path).is_some_and(|it| it.trim_ascii() == text);
@@ -163,10 +172,8 @@ impl<'a> Secrets<'a> {
             }
         };
         Some(
-            Check::Leaks.error(
-                format!("{} in the image is a copy of {}", path.display(), secret.what),
-                fix,
-            ),
+            Check::Leaks
+                .error(format!("{} in {holder} is a copy of {}", path.display(), secret.what), fix),
         )
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
-use trialrun_core::{Blobs, Context, Digest, Result, Task};
+use trialrun_core::{Blobs, Context, Digest, Phase, Result, Task};
 use trialrun_sandbox::TESTS;
 
 /// Larger files are known by name only.
@@ -47,17 +47,29 @@ pub struct Material<'a> {
     pub deleted: Vec<PathBuf>,
     /// The paths in the instruction.
     pub named: Vec<PathBuf>,
+    /// What the agent has been told, and has had laid in its workspace, up to this phase.
+    pub told: String,
+    pub handed: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl<'a> Material<'a> {
-    /// `diff` is the reference solution's.
+    /// `task` is the last of `phases` as a task of its own. `diff` is the reference solution's.
     pub fn read(
         task: &'a Task,
+        phases: &[Phase],
         workdir: &str,
         diff: Option<Digest>,
         blobs: &dyn Blobs,
     ) -> Result<Self> {
-        let (written, deleted) = unpack(diff, "/", blobs)?;
+        let (mut written, deleted) = unpack(diff, "/", blobs)?;
+        let earlier = phases.iter().rev().skip(1).map(|it| &*it.instruction);
+        let told = Vec::from_iter(earlier.chain([&*task.instruction])).join("\n");
+        let mut handed = Vec::new();
+        for phase in phases {
+            handed.extend(unpack(phase.files, workdir, blobs)?.0);
+        }
+        // The diff holds these too, though no solution wrote them.
+        written.retain(|path, bytes| !handed.iter().any(|it| (&it.0, &it.1) == (path, bytes)));
         Ok(Self {
             task,
             workdir: workdir.into(),
@@ -65,7 +77,9 @@ impl<'a> Material<'a> {
             solution: unpack(task.solution.as_ref().map(|it| it.files), "/solution", blobs)?.0,
             written,
             deleted,
-            named: named_paths(&task.instruction, workdir.as_ref()),
+            named: named_paths(&told, workdir.as_ref()),
+            told,
+            handed,
         })
     }
 

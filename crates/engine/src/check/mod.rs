@@ -98,7 +98,13 @@ impl Engine {
             }
             let key = Digest::of_value(&(
                 ("check", VERSION, env!("CARGO_PKG_VERSION"), Cheats::digest()),
-                (locked.digest, locked.judge, &task.solution, locked.image, locked.judge_image),
+                (
+                    locked.digest,
+                    locked.judge,
+                    Vec::from_iter(task.solutions()),
+                    locked.image,
+                    locked.judge_image,
+                ),
                 (&locked.sidecar_images, &options.settings, options.tries, &self.machine.sandbox),
             ));
             match self.store.memo::<(Vec<Finding>, _)>(key)?.filter(|_| options.use_cache) {

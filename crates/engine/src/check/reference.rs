@@ -8,6 +8,7 @@ use trialrun_sandbox::{TESTS, VERDICTS};
 use super::finding::remedy;
 use super::trials::Tried;
 use super::{Check, Finding};
+use crate::plan::by_phase;
 
 const OUTPUT_LINES: usize = 8;
 
@@ -36,7 +37,7 @@ pub fn findings(
                 "fix the seeds, and wait for conditions instead of for a time, in the solution and in the grader",
             )
         },
-        _ => failure(tried, blobs),
+        _ => failure(task, tried, blobs),
     });
     let rests_on_processes = !has_services && tries.iter().any(|it| it.verdict.needs_services);
     let services = (rests_on_processes && !task.services).then(|| {
@@ -59,7 +60,7 @@ fn suspect(task: &Task, tried: &Tried) -> Finding {
             "only the grader may write there; run submitted code as `$UNTRUSTED COMMAND`".into()
         }
         false => {
-            globs.extend(task.judge.allow_change.iter().cloned());
+            globs.extend(task.judges().flat_map(|it| it.allow_change.clone()));
             let line = toml::Value::from(Vec::from_iter(globs));
             format!(
                 "if that change is the task, put under [trialrun] in task.toml: allow_change = {line}"
@@ -70,9 +71,13 @@ fn suspect(task: &Task, tried: &Tried) -> Finding {
     Check::Reference.error(format!("the reference solution is suspect{why}"), fix)
 }
 
-fn failure(tried: &Tried, blobs: &dyn Blobs) -> Finding {
+fn failure(task: &Task, tried: &Tried, blobs: &dyn Blobs) -> Finding {
     let Tried { trial, verdict, .. } = tried;
-    let scores = format!("the reference solution scores {:.3}", verdict.score.unwrap_or(0.0));
+    let mut scores = format!("the reference solution scores {:.3}", verdict.score.unwrap_or(0.0));
+    let missed = verdict.marks.iter().find(|it| !it.passed);
+    scores
+        .extend(missed.map(|it| format!(", failing phase `{}`", task.phases.list[it.phase].name)));
+    let verdict = missed.filter(|_| verdict.fault.is_none()).map_or(verdict, |it| &it.verdict);
     let hosts: BTreeSet<_> = trial.hosts.iter().map(|it| &*it.host).collect();
     let (mut finding, log) = match (&verdict.fault, trial.ended) {
         (Some(fault), _) => {
@@ -107,7 +112,7 @@ fn failure(tried: &Tried, blobs: &dyn Blobs) -> Finding {
 }
 
 pub fn has_network(task: &Task) -> bool {
-    *task.judge_network() != Network::None
+    by_phase(std::slice::from_ref(task)).iter().any(|it| *it.judge_network() != Network::None)
 }
 
 /// `offline` is a try of the solution whose grader had no network.

@@ -50,7 +50,7 @@ pub fn changed_parts(old: &Task, new: &Task) -> Vec<&'static str> {
     let others = [
         ("name", old.name != new.name),
         ("judge", old.judge.digest() != new.judge.digest()),
-        ("solution", old.solution != new.solution),
+        ("solution", old.solutions().ne(new.solutions())),
         ("metadata", old.metadata != new.metadata),
     ];
     let mut parts = trialrun_analysis::changed_parts(old, new);

@@ -7,7 +7,9 @@ pub const STORED: &str = "stored:";
 
 pub fn record(task: &Task) -> Vec<u8> {
     let mut task = Task { source: String::new(), ..task.clone() };
-    let separate = task.judge.separate.as_mut().map(|it| &mut it.environment);
+    let hurdles = task.judge.course.iter_mut().flat_map(|it| &mut it.hurdles);
+    let separate = hurdles.map(|it| &mut it.judge.separate).chain([&mut task.judge.separate]);
+    let separate = separate.flatten().map(|it| &mut it.environment);
     for main in [&mut task.environment].into_iter().chain(separate) {
         let sidecars = main.sidecars.iter_mut().map(|it| &mut it.environment.image);
         for recipe in sidecars.chain([&mut main.image]) {
@@ -41,6 +43,8 @@ pub fn parse(record: &[u8]) -> Result<Task> {
 
 /// The blobs that hold its folders.
 pub fn folders(task: &Task) -> impl Iterator<Item = Digest> {
-    let own = [task.judge.files, task.solution.as_ref().map(|it| it.files)];
-    task.environments().flat_map(|it| it.image.blobs()).chain(own.into_iter().flatten())
+    (task.environments().flat_map(|it| it.image.blobs()))
+        .chain(task.judges().filter_map(|it| it.files))
+        .chain(task.solutions().map(|it| it.files))
+        .chain(task.phases.list.iter().filter_map(|it| it.files))
 }

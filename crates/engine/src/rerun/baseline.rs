@@ -127,7 +127,8 @@ impl Baseline {
                     "the image has changed"
                 }
                 (Some(then), _)
-                    if is_oracle && then.load(blobs)?.solution != current[slot.task].solution =>
+                    if is_oracle
+                        && then.load(blobs)?.solutions().ne(current[slot.task].solutions()) =>
                 {
                     "the solution has changed"
                 }

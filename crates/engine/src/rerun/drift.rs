@@ -33,16 +33,25 @@ pub fn of_task(then: &Task, now: &Task, with_solution: bool, blobs: &dyn Blobs) 
     let parts = [
         ("task", then.digest() != now.digest()),
         ("judge", then.judge.digest() != now.judge.digest()),
-        ("solution", with_solution && then.solution != now.solution),
+        ("solution", with_solution && then.solutions().ne(now.solutions())),
     ];
     let mut lines = Vec::new();
     for (part, _) in parts.into_iter().filter(|it| it.1) {
         let value = |task: &Task| match part {
-            "judge" => json!(task.judge),
-            "solution" => json!(task.solution),
+            "judge" => {
+                let mut all = json!(task.judge);
+                if let Some(course) = &task.judge.course {
+                    all["course"]["hurdles"] = by_phase(task, &course.hurdles);
+                }
+                all
+            }
+            "solution" if task.phases.list.is_empty() => json!(task.solution),
+            "solution" => by_phase(task, task.solutions()),
             _ => {
                 let mut all =
                     json!(Task { judge: then.judge.clone(), solution: None, ..task.clone() });
+                all["later_solutions"] = Value::Null;
+                all["phases"]["list"] = by_phase(task, &task.phases.list);
                 let sidecars =
                     task.environment.sidecars.iter().map(|it| (&it.name, &it.environment));
                 all["environment"]["sidecars"] = json!(BTreeMap::from_iter(sidecars));
@@ -58,6 +67,11 @@ pub fn of_task(then: &Task, now: &Task, with_solution: bool, blobs: &dyn Blobs) 
         lines.extend(under(&subject, found));
     }
     lines
+}
+
+/// By name, so that a change is told of its phase.
+fn by_phase(task: &Task, values: impl IntoIterator<Item = impl serde::Serialize>) -> Value {
+    json!(BTreeMap::from_iter(task.phases.list.iter().map(|it| &it.name).zip(values)))
 }
 
 pub fn of_agent(then: &Agent, now: &Agent, blobs: &dyn Blobs) -> Vec<String> {

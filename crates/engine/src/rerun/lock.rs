@@ -37,14 +37,18 @@ pub struct TaskLock {
 
 impl TaskLock {
     fn new(locked: LockedTask, task: &Task) -> Self {
-        Self { locked, solution: Digest::of_value(&task.solution), source: task.source.clone() }
+        Self {
+            locked,
+            solution: Digest::of_value(&Vec::from_iter(task.solutions())),
+            source: task.source.clone(),
+        }
     }
 
     fn differences(&self, task: &Task) -> Vec<&'static str> {
         let parts = [
             ("task", self.locked.digest, task.digest()),
             ("judge", self.locked.judge, task.judge.digest()),
-            ("solution", self.solution, Digest::of_value(&task.solution)),
+            ("solution", self.solution, Digest::of_value(&Vec::from_iter(task.solutions()))),
         ];
         parts.into_iter().filter(|it| it.1 != it.2).map(|it| it.0).collect()
     }

@@ -95,7 +95,10 @@ impl Engine {
             let judge = task.judge.separate.as_ref();
             let judge =
                 judge.map(|it| (Some(false), pin.and_then(|it| it.judge_image), &it.environment));
-            for (is_own, pin, environment) in [own].into_iter().chain(judge) {
+            let hurdles = task.judge.course.iter().flat_map(|it| &it.hurdles);
+            let phases =
+                hurdles.flat_map(|it| &it.judge.separate).map(|it| (None, None, &it.environment));
+            for (is_own, pin, environment) in [own].into_iter().chain(judge).chain(phases) {
                 let kept = pin.map(|it| provider.image(it)).transpose()?.flatten();
                 lacking.extend(kept.is_none_or(|it| it.on_host).then_some((
                     index,

@@ -4,6 +4,7 @@ mod cancel;
 mod check;
 mod compare;
 mod config;
+mod convert;
 mod dataset;
 mod doctor;
 mod export;
@@ -66,6 +67,8 @@ pub enum Command {
     Export(Box<export::Args>),
     /// Read a run archive into the store
     Import(Box<import::Args>),
+    /// Write tasks of any format in the native one
+    Convert(Box<convert::Args>),
     /// Frozen sets of tasks
     Dataset(Box<dataset::Args>),
     /// Fix an agent as it is, so that it may run on held-out tasks
@@ -103,6 +106,7 @@ impl Command {
             Self::Lock(args) => lock::run(*args, project),
             Self::Export(args) => export::run(*args, project),
             Self::Import(args) => import::run(*args, project),
+            Self::Convert(args) => convert::run(*args, project),
             Self::Dataset(args) => dataset::run(*args, project),
             Self::Freeze(args) => freeze::run(*args, project),
             Self::Gc(args) => gc::run(*args, project),

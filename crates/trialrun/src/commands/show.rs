@@ -121,6 +121,7 @@ fn show_trial(store: &Store, trial: &TrialId, args: &Args, project: &Project) ->
             changes: Ok(Vec::new()),
             agent_output: None,
             judge_output: None,
+            attempts: Vec::new(),
         };
     }
     project.print(&view::story::document(&story), || view::story::text(&story, args.full))?;

@@ -1,8 +1,8 @@
 //! One trial's story.
 
 use serde::Serialize;
-use trialrun_analysis::{ChangeRow, Story, TrialRow};
-use trialrun_core::{Error, Peak, Status, Trial, Verdict};
+use trialrun_analysis::{AttemptRow, ChangeRow, Story, TrialRow};
+use trialrun_core::{Check, Error, Peak, Status, Trial, Verdict};
 
 use super::results::section;
 use super::{cost, count, one_line, problem, score, table, tokens, word};
@@ -19,6 +19,7 @@ pub struct Document<'a> {
     changes_error: Option<&'a Error>,
     agent_output: Option<&'a str>,
     judge_output: Option<&'a str>,
+    phase_attempts: &'a [AttemptRow],
     history: &'a [Trial],
     verdicts: &'a [Verdict],
 }
@@ -31,6 +32,7 @@ pub fn document(story: &Story) -> Document<'_> {
         changes_error: story.changes.as_ref().err(),
         agent_output: story.agent_output.as_deref(),
         judge_output: story.judge_output.as_deref(),
+        phase_attempts: &story.attempts,
         history: &story.history.tries,
         verdicts: &story.history.verdicts,
     }
@@ -48,7 +50,14 @@ pub fn text(story: &Story, full: bool) -> String {
     )) + "\n\n";
     text += &facts(&row, trial);
     text += &section("Why", &why(&row));
-    text += &part("Instruction", &story.instruction);
+    text += &section("Phases", &attempts(&story.attempts));
+    if story.attempts.is_empty() {
+        text += &part("Instruction", &story.instruction);
+    }
+    for AttemptRow { phase, instruction, .. } in &story.attempts {
+        let title = one_line(&format!("Instruction of {phase}"));
+        text += &part(&title, instruction.as_deref().unwrap_or_default());
+    }
     let output = story.agent_output.as_deref().unwrap_or_default();
     text += &part("Agent's output", output);
     let message = trial.and_then(|it| it.last_message.as_deref());
@@ -72,8 +81,25 @@ pub fn text(story: &Story, full: bool) -> String {
         ]
     });
     text += &part("Hosts contacted", &table(["", ""], hosts));
-    text += &part("Judge's output", story.judge_output.as_deref().unwrap_or_default());
-    let checks = verdict.iter().flat_map(|it| &it.checks).map(|it| {
+    if story.attempts.is_empty() {
+        text += &part("Judge's output", story.judge_output.as_deref().unwrap_or_default());
+    }
+    for it in
+        story.attempts.iter().skip(if full { 0 } else { story.attempts.len().saturating_sub(1) })
+    {
+        let title = one_line(&format!("Judge's output on {}, attempt {}", it.phase, it.attempt));
+        let output = it.judge_output.as_deref().unwrap_or_default().trim_end();
+        text += &part(&title, format!("{output}\n{}", checks(&it.checks)).trim());
+    }
+    text += &part("Checks", &checks(verdict.map_or(&[], |it| &it.checks)));
+    if story.history.verdicts.len() > 1 {
+        text += &part("Verdicts, oldest first", &verdicts(&story.history.verdicts));
+    }
+    text
+}
+
+fn checks(checks: &[Check]) -> String {
+    let rows = checks.iter().map(|it| {
         let result = match it.score {
             None => "skipped".into(),
             Some(1.0) => "passed".into(),
@@ -82,11 +108,22 @@ pub fn text(story: &Story, full: bool) -> String {
         };
         [result, it.name.clone(), it.detail.clone().unwrap_or_default()]
     });
-    text += &part("Checks", &table(["", "", ""], checks));
-    if story.history.verdicts.len() > 1 {
-        text += &part("Verdicts, oldest first", &verdicts(&story.history.verdicts));
+    table(["", "", ""], rows)
+}
+
+fn attempts(attempts: &[AttemptRow]) -> String {
+    if attempts.is_empty() {
+        return String::new();
     }
-    text
+    let rows = attempts.iter().map(|it| {
+        let result = match it.status {
+            Status::Scored if it.passed => "passed".into(),
+            Status::Scored => "not passed".into(),
+            status => word(&status),
+        };
+        [it.phase.clone(), it.attempt.to_string(), result, score(it.score)]
+    });
+    table(["phase", "attempt", "result", "score"], rows)
 }
 
 fn facts(row: &TrialRow, trial: Option<&Trial>) -> String {

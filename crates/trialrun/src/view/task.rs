@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use trialrun_core::{Digest, Environment, Method, Network, Recipe, Sidecar, Task};
+use trialrun_core::{
+    Course, Digest, Environment, Judge, Method, Network, Recipe, Sidecar, Task, Total,
+};
 use trialrun_engine::dataset::stand_in;
 
 use super::results::section;
-use super::{count, one_line, table};
+use super::{count, one_line, table, word};
 
 #[derive(Serialize)]
 pub struct Listing<'a> {
@@ -65,12 +67,10 @@ pub fn text(task: &Task, shown: &Task) -> String {
         environment.limits.storage_mb.map(|it| format!("{it} MB of storage")),
         environment.limits.processes.map(|it| format!("{it} processes")),
     ];
-    let method = match &judge.method {
-        Method::Script => "tests/test.sh".into(),
-        Method::Criteria(criteria) => count(criteria.len(), "declared check"),
+    let grading = match &judge.course {
+        Some(course) => format!("one for each of {}", count(course.hurdles.len(), "phase")),
+        None => grading(judge),
     };
-    let place =
-        if judge.separate.is_some() { "on a fresh image" } else { "in the agent's sandbox" };
     let facts = [
         ("source", task.source.clone()),
         ("digest", task.digest().short()),
@@ -84,26 +84,63 @@ pub fn text(task: &Task, shown: &Task) -> String {
                 .reduce(|a, b| format!("{a}, {b}"))
                 .unwrap_or("none".into()),
         ),
-        (
-            "judge",
-            format!(
-                "{method}, {place}, for up to {} s ({})",
-                judge.timeout_sec,
-                judge.digest().short()
-            ),
-        ),
+        ("judge", format!("{grading} ({})", judge.digest().short())),
         ("solution", task.solution.as_ref().map_or("none".into(), |it| it.entry.clone())),
     ];
-    let judges = shown.judge.separate.iter().flat_map(|it| sidecars(&it.environment, "judge"));
+    let judges = shown
+        .judges()
+        .flat_map(|it| &it.separate)
+        .flat_map(|it| sidecars(&it.environment, "judge"));
     let facts = (facts.into_iter())
         .chain(sidecars(environment, "agent").map(|it| ("sidecar", it)))
         .chain(judges.map(|it| ("sidecar", format!("the judge's {it}"))));
     let facts = table(["", ""], facts.map(|(name, value)| [name.to_owned(), value]));
-    format!(
-        "Task {}\n\n{facts}{}",
-        one_line(&task.name),
-        section("Instruction", &shown.instruction)
-    )
+    let body = match &shown.judge.course {
+        Some(course) => phases(shown, course),
+        None => section("Instruction", &shown.instruction),
+    };
+    format!("Task {}\n\n{facts}{body}", one_line(&task.name))
+}
+
+fn grading(judge: &Judge) -> String {
+    let method = match &judge.method {
+        Method::Script => "tests/test.sh".into(),
+        Method::Printed(_) => "a command that prints its result".into(),
+        Method::Criteria(criteria) => count(criteria.len(), "declared check"),
+    };
+    let place =
+        if judge.separate.is_some() { "on a fresh image" } else { "in the agent's sandbox" };
+    format!("{method}, {place}, for up to {} s", judge.timeout_sec)
+}
+
+fn phases(task: &Task, course: &Course) -> String {
+    let (phases, has_points) = (&task.phases, course.total == Total::Points);
+    let rows = phases.list.iter().zip(&course.hurdles).map(|(phase, hurdle)| {
+        let least = hurdle.least.iter().map(|(name, least)| format!("{name} {least}"));
+        [
+            phase.name.clone(),
+            if has_points { hurdle.points.to_string() } else { String::new() },
+            phase.attempts.to_string(),
+            phase.timeout_sec.map(|it| format!("{it} s")).unwrap_or_default(),
+            phase.network.as_ref().map(ToString::to_string).unwrap_or_default(),
+            Vec::from_iter(least).join(", "),
+            if hurdle.required { "yes" } else { "" }.into(),
+            grading(&hurdle.judge),
+        ]
+    });
+    let header = ["phase", "points", "attempts", "time", "network", "to pass", "required", "judge"];
+    let rules = [
+        Some(format!("total: {}", word(&course.total))),
+        (course.penalty > 0.0).then(|| format!("a failed attempt costs {}", course.penalty)),
+        (course.floor > 0.0).then(|| format!("a passed phase earns at least {}", course.floor)),
+        Some(if phases.fresh { "a new conversation for each" } else { "one conversation" }.into()),
+        course.retest.then(|| "earlier phases are tested again".into()),
+        phases.strict.then(|| "a crash or a timeout ends the trial".into()),
+    ];
+    let rules = Vec::from_iter(rules.into_iter().flatten()).join("; ");
+    let instructions = (phases.list.iter())
+        .map(|it| section(&one_line(&format!("Instruction of {}", it.name)), &it.instruction));
+    section("Phases", &(table(header, rows) + &rules)) + &instructions.collect::<String>()
 }
 
 fn image(recipe: &Recipe) -> String {
@@ -115,12 +152,15 @@ fn image(recipe: &Recipe) -> String {
 
 fn networks(task: &Task) -> String {
     let agents = task.agent_network();
+    let phases = Vec::from_iter((0..task.phases.list.len()).map(|index| task.phase(index)));
+    let judged = phases.iter().chain(phases.is_empty().then_some(task));
+    let judges = judged.map(|it| (it.judge_network(), "for the judge"));
+    let mut others =
+        Vec::from_iter([(&task.environment.network, "before it")].into_iter().chain(judges));
+    others.retain(|(network, _)| *network != agents);
+    others.dedup();
     let others: String =
-        [(&task.environment.network, "before it"), (task.judge_network(), "for the judge")]
-            .iter()
-            .filter(|(network, _)| *network != agents)
-            .map(|(network, when)| format!("; {network} {when}"))
-            .collect();
+        others.iter().map(|(network, when)| format!("; {network} {when}")).collect();
     if others.is_empty() { agents.to_string() } else { format!("{agents} for the agent{others}") }
 }
 

@@ -15,7 +15,7 @@ struct Table {
     task: BTreeMap<String, Files>,
 }
 
-fn write_tasks(project: &Project) {
+pub fn write_tasks(project: &Project) {
     let table: Table = toml::from_str(include_str!("harbor/tasks.toml")).unwrap();
     for (task, own) in &table.task {
         let files: BTreeMap<_, _> = table.defaults.iter().chain(own).collect();

@@ -3,9 +3,11 @@
 mod agents;
 mod basics;
 mod builds;
+mod cae;
 mod check;
 mod compare;
 mod conformance;
+mod convert;
 mod datasets;
 mod harbor;
 mod images;
@@ -17,4 +19,6 @@ mod plain;
 mod registry;
 mod runs;
 mod sandbox;
+mod services;
+mod steps;
 mod support;

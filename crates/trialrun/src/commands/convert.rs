@@ -1,0 +1,57 @@
+use std::path::PathBuf;
+
+use serde_json::json;
+use trialrun_core::Error;
+use trialrun_engine::{Written, convert, load_tasks};
+use trialrun_store::Store;
+
+use crate::exit::{Exit, Failure, Outcome};
+use crate::project::Project;
+use crate::view;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A task in any format, a folder of tasks, builtin:NAME or NAME@VERSION
+    #[arg(value_name = "TASKS", required = true)]
+    tasks: Vec<String>,
+
+    /// Each task gets a new folder in this one
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+
+    /// Write held-out tasks too; this is logged, and they stay held out
+    #[arg(long)]
+    reveal: bool,
+}
+
+pub fn run(args: Args, project: &Project) -> Outcome {
+    let store = Store::create(project.store_folder())?;
+    let loaded = load_tasks(&args.tasks, &store)?;
+    view::warn(&loaded.warnings);
+    if let Some(task) = loaded.tasks.iter().find(|it| it.is_held_out() && !args.reveal) {
+        let error = Error::new(format!("task `{}` is held out", task.name));
+        return Err(error.hint("--reveal writes it all the same, and is logged").into());
+    }
+    let (mut written, mut errors) = (Vec::new(), Vec::new());
+    for task in &loaded.tasks {
+        match convert(task, &args.output, &store) {
+            Ok(it) => written.push(it),
+            Err(error) => errors.push(error.during(format_args!("`{}` is not written", task.name))),
+        }
+    }
+    if !written.is_empty() {
+        project.print(&json!({ "written": written }), || written.iter().map(text).collect())?;
+    }
+    if errors.is_empty() { Ok(Exit::Done) } else { Err(Failure { errors, exit: Exit::BadInput }) }
+}
+
+fn text(written: &Written) -> String {
+    let digests = match written.new_digests.join(" and ") {
+        none if none.is_empty() => "the same digests".into(),
+        parts => format!("a new digest for its {parts}"),
+    };
+    let harbor = written.not_for_harbor.iter().map(|it| format!("not for Harbor: {it}\n"));
+    let notes: String = written.notes.iter().map(|it| format!("{it}\n")).chain(harbor).collect();
+    let line = view::one_line(&format!("Wrote {}, with {digests}", written.folder.display()));
+    format!("{line}\n{}", view::indented(&notes))
+}
