@@ -160,7 +160,9 @@ impl<'a> Pool<'a> {
         let mut seen = HashSet::new();
         for (place, &source) in named.iter().enumerate() {
             let run = source.run();
-            let trials = source.results.needed().filter(|(slot, _)| slot.agent == source.agent);
+            let trials = source.results.needed().filter(|(slot, _)| {
+                slot.agent == source.agent && !run.tasks[slot.task].review_only
+            });
             if named[..place].iter().any(|it| it.label() == source.label() || source.replays(*it)) {
                 pool.repeats += trials.count();
                 continue;
@@ -193,10 +195,18 @@ pub(crate) fn imports<'a>(
     store: &Store,
     attempts: impl Iterator<Item = Attempt<'a>>,
 ) -> Result<Vec<String>> {
-    let runs: BTreeSet<_> = attempts.flat_map(|it| [&*it.run.id, it.origin().0]).collect();
+    let (mut runs, mut reported) = (BTreeSet::new(), HashSet::new());
+    for attempt in attempts {
+        runs.extend([&*attempt.run.id, attempt.origin().0]);
+        if attempt.history.tries.iter().any(|it| it.reported.is_some()) {
+            reported.insert(attempt.origin().0);
+        }
+    }
     let mut notes = Vec::new();
     for run in runs {
-        if store.is_imported(run)? {
+        if reported.contains(run) {
+            notes.push(format!("Harbor ran {run}, so its verdicts and usage are self-reported."));
+        } else if store.is_imported(run)? {
             notes.push(format!("Run {run} was imported, so its results are its author's word."));
         }
     }

@@ -38,6 +38,12 @@ pub struct TrialRow<'a> {
     pub evidence: &'a [Evidence],
     pub notes: Vec<&'a str>,
     pub needs_services: bool,
+    /// Its score is an opinion, to be kept apart from the others.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub review_only: bool,
+    /// Another harness ran it, and its verdict and usage are that one's word.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub self_reported: bool,
 }
 
 /// Trials that failed in the same way.
@@ -112,6 +118,8 @@ impl<'a> TrialRow<'a> {
             evidence: verdict.map_or(&[], |it| &it.evidence),
             notes: notes.map(String::as_str).collect(),
             needs_services: verdict.is_some_and(|it| it.needs_services),
+            review_only: run.tasks[slot.task].review_only,
+            self_reported: trial.is_some_and(|it| it.reported.is_some()),
         }
     }
 }

@@ -13,6 +13,7 @@ mod history;
 mod judge;
 mod operation;
 mod output;
+mod printed;
 pub mod raw_path;
 mod recipe;
 mod run;
@@ -36,6 +37,7 @@ pub use operation::{
     Access, CONTENT, CommandLine, Copying, Operation, RunMount, SCRIPT_FOLDER, is_git_url, is_url,
 };
 pub use output::{Log, Output};
+pub use printed::{Axis, Curve, Printed, Wording};
 pub use recipe::{Foreign, Recipe, SCRATCH, Stage, Step};
 pub use run::{LockedTask, Mount, Origin, Run, Settings, Slot, TrialId, Wave};
 pub use scoring::{Direction, Metric, Metrics, Range, Score, Scoring};
@@ -43,7 +45,8 @@ pub use service::{Artifact, Collect, Health, Hook, MAIN, Service, Sidecar, Volum
 pub use setup::{Feature, Install, McpServer, Offer, Remote, Setup, TaskTool, Transport};
 pub use task::{Env, Environment, Limits, Network, Solution, Task, asked_variable};
 pub use trial::{
-    Change, ChangeKind, Claim, Contact, Diff, Ended, Isolation, Peak, Timing, Trial, Usage,
+    Change, ChangeKind, Claim, Contact, Diff, Ended, Exception, Isolation, Peak, Reported, Timing,
+    Trial, Usage,
 };
 pub use verdict::{Basis, Cause, Check, Evidence, Fault, Status, Verdict};
 pub use word::{resolve_number, resolve_word};

@@ -43,6 +43,23 @@ pub struct Trial {
     /// The files that its task collects: a tar archive for each service that has some.
     #[serde(default)]
     pub artifacts: std::collections::BTreeMap<String, Digest>,
+    /// Present when another harness ran it, so that its verdict and usage are that one's word.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reported: Option<Reported>,
+}
+
+/// What another harness said of a trial, beyond what we record of our own.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reported {
+    pub exceptions: Vec<Exception>,
+    /// In ATIF.
+    pub trajectory: Option<Digest>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Exception {
+    pub kind: String,
+    pub message: String,
 }
 
 /// The most that was seen in use while the agent acted.

@@ -15,6 +15,7 @@ mod plain;
 mod provider;
 mod sources;
 mod tree;
+mod web;
 
 pub use alias::{has_own_alias, resolve_alias};
 pub use choose::{AUTO, Chosen, Options, PROCESS, check_provider, open};
@@ -23,6 +24,7 @@ pub use image::{Image, Site};
 pub use native::Native;
 pub use provider::*;
 pub use tree::list_changes;
+pub use web::download;
 
 /// Call it first in `main`. It never returns in a process that was started to serve a sandbox.
 pub fn serve_if_asked() {

@@ -29,6 +29,11 @@ impl Traces {
             if let Value::String(ending) = serde_json::json!(trial.ended) {
                 *endings.entry(ending).or_default() += 1;
             }
+            let reported = trial.reported.as_ref().and_then(|it| it.trajectory);
+            if let Some(blob) = reported.filter(|_| !attempt.task().held_out) {
+                let steps = trialrun_core::Blobs::get(store, blob)?;
+                count_tools(&serde_json::from_slice(&steps).unwrap_or_default(), &mut tools);
+            }
             if let Some(recording) = trial.calls.filter(|_| !attempt.task().held_out) {
                 count_tools(
                     &trajectory(&recorded_calls(store, recording)?, "", "", "", ""),

@@ -31,6 +31,7 @@ pub fn veil(history: &mut History) {
             claim: trial.claim,
             isolation: std::mem::take(&mut trial.isolation),
             peak: trial.peak,
+            reported: trial.reported.as_ref().map(|_| Default::default()),
             diverged: trial.diverged.as_ref().map(|_| WITHHELD.into()),
             ..Trial::default()
         };

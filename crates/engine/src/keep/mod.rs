@@ -3,6 +3,7 @@
 pub(crate) mod archive;
 mod cancel;
 mod gc;
+pub(crate) mod harbor;
 pub(crate) mod inspect;
 pub(crate) mod portable;
 pub(crate) mod references;
@@ -12,6 +13,7 @@ mod trajectory;
 
 pub use cancel::cancel;
 pub use gc::{Collected, gc};
+pub use harbor::{JobOptions, export_job, import_job};
 pub use run_export::export_run;
 pub use run_import::{Imported, IncomingRun, check_imported_agents};
 pub use trajectory::trajectory;

@@ -122,6 +122,7 @@ pub fn check_imported_agents(
     agents: &[Agent],
     allowed: &[String],
 ) -> Result<()> {
+    super::harbor::refuse_harbors(agents)?;
     if !store.is_imported(run)? {
         return Ok(());
     }

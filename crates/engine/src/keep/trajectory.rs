@@ -1,7 +1,7 @@
 //! A trial in Harbor's ATIF.
 
 use serde_json::Value;
-use trialrun_core::{History, Result, Run, Slot};
+use trialrun_core::{Blobs, Context, History, Result, Run, Slot};
 use trialrun_gateway::recorded_calls;
 use trialrun_store::Store;
 
@@ -16,6 +16,9 @@ pub fn trajectory(
     let Some(trial) = history.tries.last() else { return Ok(None) };
     if task.held_out {
         return Ok(None);
+    }
+    if let Some(reported) = trial.reported.as_ref().and_then(|it| it.trajectory) {
+        return serde_json::from_slice(&store.get(reported)?).context("cannot read a trajectory");
     }
     let calls = trial.calls.map_or(Ok(Vec::new()), |it| recorded_calls(store, it))?;
     let version =

@@ -37,6 +37,7 @@ impl Engine {
         self.store.run(Some(name))?;
         let _lease = self.store.lease(name)?;
         let before = self.store.run(Some(name))?;
+        crate::keep::harbor::refuse_harbors(&before.agents)?;
         if before.settings.replay_of.is_some() {
             return Err(Error::new(format!("run `{name}` is a replay, which cannot be resumed"))
                 .hint("replay the recorded trials again"));

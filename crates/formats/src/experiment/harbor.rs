@@ -233,7 +233,7 @@ impl<'a> Node<'a> {
     }
 }
 
-fn asks_for_something(key: &str, value: &Value) -> bool {
+pub fn asks_for_something(key: &str, value: &Value) -> bool {
     match value {
         Value::Null | Value::Bool(false) => false,
         Value::Array(items) => !items.is_empty(),

@@ -3,7 +3,7 @@
 mod filter;
 mod harbor;
 mod shapes;
-mod source;
+pub(crate) mod source;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
@@ -14,6 +14,7 @@ use serde::Deserialize;
 use trialrun_core::{Error, Model, Range, Result, Warning};
 
 pub use filter::Filter;
+pub(crate) use harbor::asks_for_something;
 pub use shapes::{AgentEntry, Dollars, Many, Parsed};
 pub use source::json_error;
 

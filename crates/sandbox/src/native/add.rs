@@ -124,7 +124,7 @@ pub fn download(build: &Build, url: &str, checksum: Option<&str>) -> Result<File
     let (env, _connection) = build.site.connect(listener, None)?;
     let proxy =
         ureq::Proxy::new(env.get("https_proxy").map_or("", String::as_str)).context(&action)?;
-    let agent = ureq::Agent::from(oci::registry::client().proxy(Some(proxy)).build());
+    let agent = ureq::Agent::from(crate::web::client().proxy(Some(proxy)).build());
     let answer = agent.get(url).call().context(&action)?;
     spooled(build.native, |out| {
         let (mut out, watcher) = (Summed::new(out), watcher(build.site));

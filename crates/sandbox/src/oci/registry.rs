@@ -4,17 +4,16 @@ use std::cell::RefCell;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 use trialrun_core::{Context, Error, Result};
 use ureq::http::{Request, Response, StatusCode};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use super::reference::Reference;
 use super::{MANIFEST, Manifest, Parts, Source, Verified, credentials, document};
+use crate::web::client;
 
 const ACCEPTED: &str = "application/vnd.oci.image.index.v1+json, \
     application/vnd.oci.image.manifest.v1+json, \
@@ -24,20 +23,6 @@ const ACCEPTED: &str = "application/vnd.oci.image.index.v1+json, \
 /// Seconds before each further try, where the registry names none.
 const PAUSES: [u64; 3] = [1, 3, 9];
 const MAX_PAUSE_SEC: u64 = 30;
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
-
-/// The settings of a client that trusts what this machine trusts.
-pub fn client() -> ureq::config::ConfigBuilder<ureq::typestate::AgentScope> {
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let roots: Vec<_> = roots.iter().map(|it| Certificate::from_der(it).to_owned()).collect();
-    #[expect(deprecated, reason = "the gateway uses ring too, and it builds without CMake")]
-    let ciphers = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(ciphers)
-        .root_certs(RootCerts::new_with_certs(&roots));
-    let config = Agent::config_builder().tls_config(tls.build());
-    config.timeout_connect(PATIENCE).timeout_per_read(PATIENCE).timeout_per_write(PATIENCE)
-}
 
 pub struct Registry<'a> {
     reference: Reference,

@@ -1,3 +1,4 @@
+mod cae;
 mod csv;
 mod junit;
 
@@ -10,7 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 use trialrun_analysis::Results;
 use trialrun_core::{Context, Error, Result, TrialId};
-use trialrun_engine::keep::{export_run, trajectory};
+use trialrun_engine::keep::{export_job, export_run, trajectory};
 use trialrun_store::Store;
 
 use super::show::veiled_results;
@@ -27,7 +28,7 @@ pub struct Args {
     #[arg(short, long)]
     format: Option<Format>,
 
-    /// A file, or a folder for a run's trajectories [default: stdout]
+    /// A file, or a folder for a Harbor job or a run's trajectories [default: stdout]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 }
@@ -45,6 +46,10 @@ enum Format {
     Junit,
     /// A trajectory for each trial
     Atif,
+    /// A job folder, for `harbor view`
+    Harbor,
+    /// CAE's suite-summary.json, for each agent and attempt
+    Cae,
 }
 
 impl Format {
@@ -87,6 +92,14 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         (Format::Archive, Some(file), _) => {
             write_file(file, |out| export_run(&store, results.run.clone(), out))?;
         }
+        (Format::Harbor, _, Some(trial)) => {
+            let error = Error::new("a Harbor job holds a whole run");
+            return Err(error.hint(format!("export `{}`", trial.run)).into());
+        }
+        (Format::Harbor, None, _) => {
+            return Err(needs_output("a Harbor job is a folder", "jobs/NAME").into());
+        }
+        (Format::Harbor, Some(folder), _) => trials = export_job(&store, &results, folder)?,
         (Format::Atif, None, None) => {
             return Err(needs_output("a run has a trajectory for each trial", "FOLDER").into());
         }
@@ -111,6 +124,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         (Format::Jsonl, ..) => {
             write_to(output, |out| results.rows().try_for_each(|it| json_line(&it, out)))?
         }
+        (Format::Cae, ..) => trials = cae::write(&store, &results, output)?,
         (Format::Csv, ..) => write_to(output, |out| csv::write(&results, out))?,
         (Format::Junit, ..) => write_to(output, |out| junit::write(&results, out))?,
     }

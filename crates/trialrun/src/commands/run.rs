@@ -2,6 +2,8 @@ mod file;
 pub(super) mod flags;
 mod locked;
 mod preview;
+mod remote;
+mod via;
 
 use std::collections::HashSet;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -23,7 +25,8 @@ use crate::view::{self, progress::Progress};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A task, a folder of tasks, builtin:NAME, a dataset NAME@VERSION, or an experiment file
+    /// A task, a folder of tasks, builtin:NAME, a dataset NAME@VERSION, a git URL[#REF[:FOLDER]],
+    /// or an experiment file
     #[arg(value_name = "TASKS")]
     tasks: Vec<String>,
 
@@ -43,7 +46,7 @@ pub struct Args {
     #[arg(short, long, value_name = "PROVIDER/MODEL")]
     model: Vec<Model>,
 
-    /// How often each agent attempts each task [default: 1]
+    /// How often each agent attempts each task [default: what the tasks ask for, or 1]
     #[arg(short = 'k', long, visible_alias = "n-attempts", value_name = "N")]
     attempts: Option<NonZeroU32>,
 
@@ -75,6 +78,13 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     pilot: Option<NonZeroUsize>,
 
+    /// Hand the job to an installed Harbor, and import what it reports
+    #[arg(long, value_name = "harbor:BACKEND", value_parser = via::backend)]
+    via: Option<String>,
+
+    #[command(flatten)]
+    registry: remote::RegistryFlags,
+
     #[command(flatten)]
     filters: FilterFlags,
 
@@ -92,7 +102,7 @@ pub struct Args {
 
     /// Tasks that an experiment gives filters of their own.
     #[arg(skip)]
-    sets: Vec<(String, Filter)>,
+    sets: Vec<(Vec<String>, Filter)>,
 
     /// Every agent, with the model that an experiment gives it.
     #[arg(skip)]
@@ -111,6 +121,10 @@ pub fn run(mut args: Args, project: &Project) -> Outcome {
     args.paired.extend(args.agent.iter().map(|it| (it.clone(), None)));
     if args.locked.is_empty() {
         require(!(args.tasks.is_empty() && args.sets.is_empty()), !args.paired.is_empty())?;
+    }
+    remote::fetch(&mut args, project)?;
+    if let Some(backend) = &args.via {
+        return via::run(backend, &args, project);
     }
     let (mut store, _scratch) = match args.keeps_nothing() {
         true if !Store::exists(project.store_folder()) => {
@@ -158,15 +172,15 @@ fn request(args: &Args, project: &Project, store: &Store) -> Result<(Request, Gr
         name: args.name.clone(),
         tasks: Vec::new(),
         agents: Vec::new(),
-        attempts: args.attempts.map_or(1, u32::from),
+        attempts: 1,
         seed: args.seed.unwrap_or(0),
         settings: given.clone(),
     };
-    let mut grounds = Grounds::default();
+    let (mut grounds, mut attempts) = (Grounds::default(), args.attempts.map(u32::from));
     if let Some(lock) = locked::read(&args.locked, &given, store)? {
         request.settings = locked::settings(&lock, args, given)?;
         request.tasks = lock.gather(store)?;
-        request.attempts = lock.attempts.unwrap_or(request.attempts);
+        attempts = lock.attempts.or(attempts);
         request.seed = lock.seed.unwrap_or(request.seed);
         (request.agents, grounds.agents) = (lock.agents.clone(), lock.agents);
         grounds.tasks = lock.tasks.into_iter().map(|it| it.locked).collect();
@@ -196,6 +210,10 @@ fn request(args: &Args, project: &Project, store: &Store) -> Result<(Request, Gr
         return Err(errors.into());
     }
     require(!request.tasks.is_empty(), !request.agents.is_empty())?;
+    if grounds.tasks.is_empty() {
+        view::warn(request.leave_out_unreviewable().as_slice());
+    }
+    request.attempts = attempts.unwrap_or_else(|| request.default_attempts());
     Ok((request, grounds))
 }
 
@@ -207,7 +225,7 @@ pub(super) fn models(given: &[Model], project: &Project) -> Result<Vec<Model>, E
 
 pub(super) fn select(
     sources: &[String],
-    sets: &[(String, Filter)],
+    sets: &[(Vec<String>, Filter)],
     filters: &FilterFlags,
     load: impl Fn(&[String]) -> Result<Loaded, Vec<Error>>,
 ) -> Result<Vec<Task>, Vec<Error>> {
@@ -215,8 +233,8 @@ pub(super) fn select(
         load(sources).inspect(|it| view::warn(&it.warnings)).map(|it| it.tasks)
     };
     let mut tasks = load(sources)?;
-    for (source, filter) in sets {
-        tasks.extend(filter.apply(load(std::slice::from_ref(source))?).map_err(|it| vec![it])?);
+    for (sources, filter) in sets {
+        tasks.extend(filter.apply(load(sources)?).map_err(|it| vec![it])?);
     }
     let (mut seen, mut names) = (HashSet::new(), HashSet::new());
     tasks.retain(|it| seen.insert((it.name.clone(), it.source.clone())));

@@ -6,6 +6,7 @@ use serde::Serialize;
 use trialrun_analysis::{Race, Results, Stop, Summary, TrialRow};
 use trialrun_core::{Basis, Ended, Run, Status, Usage};
 
+use super::scorecard::labelled;
 use super::{
     cost, count, if_any, indented, interval, one_line, problem, score, some_of, table, tokens, word,
 };
@@ -19,6 +20,9 @@ pub struct Document<'a> {
     run: &'a str,
     trials: Vec<TrialRow<'a>>,
     summary: Vec<Summary>,
+    /// The same for the review-only tasks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reviews: Vec<Summary>,
     /// Present when `--until-decided` found a winner.
     decided: Option<Stop>,
     lock: &'a Run,
@@ -29,6 +33,7 @@ pub fn document(results: &Results) -> Document<'_> {
         run: &results.run.id,
         trials: results.rows().collect(),
         summary: results.summary(),
+        reviews: results.reviews(),
         decided: results.stop(),
         lock: &results.run,
     }
@@ -44,12 +49,14 @@ pub fn text(results: &Results) -> String {
     let size = size.map(|(number, noun)| count(number, noun)).join(" x ");
     let mut parts = vec![format!("Run {}: {size}\n", run.id)];
     parts.extend((2..=MAX_TASKS).contains(&run.tasks.len()).then(|| by_task(results)));
-    parts.push(table(SUMMARY_HEADER, summary.iter().map(summary_row)));
-    parts.extend((run.attempts() > 1).then(|| {
+    let has_checked = run.tasks.iter().any(|it| !it.review_only);
+    parts.extend(has_checked.then(|| table(SUMMARY_HEADER, summary.iter().map(summary_row))));
+    parts.extend((has_checked && run.attempts() > 1).then(|| {
         let (header, rows) = pass_table(&summary);
         table(Vec::from_iter(header.iter().map(String::as_str)), rows)
     }));
     parts.extend(metrics(&summary));
+    parts.extend(super::scorecard::reviews(&results.reviews()));
     parts.push(
         summary
             .iter()
@@ -173,7 +180,7 @@ fn by_task(results: &Results) -> String {
     let header: Vec<_> =
         ["task"].into_iter().chain(run.agents.iter().map(|it| &*it.name)).collect();
     let row = |(index, task): (usize, &trialrun_core::LockedTask)| {
-        [task.name.clone()]
+        [labelled(&task.name, task.review_only)]
             .into_iter()
             .chain(columns.iter().map(|it| cell(&it[index])))
             .collect::<Vec<_>>()
@@ -244,6 +251,7 @@ fn run_remarks(results: &Results, summary: &[Summary]) -> Vec<String> {
         ids(&|it| it.notes.iter().any(|it| it.starts_with("the gateway refused"))),
         "The gateway refused calls",
     );
+    list(ids(&|it| it.self_reported), "Run by Harbor, so verdicts and usage are self-reported");
     let tries = results.trials.iter().flat_map(|it| &it.1.tries);
     let unenforced: BTreeSet<_> =
         tries.flat_map(|it| &it.isolation.not_enforced).map(String::as_str).collect();
@@ -253,7 +261,7 @@ fn run_remarks(results: &Results, summary: &[Summary]) -> Vec<String> {
     if summary.iter().any(|it| it.overclaim.as_ref().is_some_and(|it| it.by_rules)) {
         remarks.push("Over-claim is rough: rules read the agents' last messages. With --judge-model, a model does.".into());
     }
-    let judging: Usage = summary.iter().map(|it| it.judge_usage).sum();
+    let judging: Usage = results.trials.iter().map(|it| it.1.judge_usage()).sum();
     remarks.extend((judging.calls > 0).then(|| {
         format!("Grading used {} tokens, at a cost of {}.", tokens(&judging), cost(&judging))
     }));
@@ -267,7 +275,7 @@ pub fn trials<'a>(rows: impl IntoIterator<Item = &'a TrialRow<'a>>) -> String {
             let ended = it.ended.as_ref().map_or("-".into(), word);
             [
                 it.id.clone(),
-                it.task.into(),
+                labelled(it.task, it.review_only),
                 it.agent.into(),
                 it.attempt.to_string(),
                 word(&it.status),

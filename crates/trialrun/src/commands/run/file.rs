@@ -4,6 +4,7 @@ use std::path::Path;
 
 use trialrun_core::Error;
 use trialrun_engine::builtin_agents;
+use trialrun_engine::fetch::is_repository;
 use trialrun_formats::experiment::Experiment;
 
 use super::Args;
@@ -21,13 +22,13 @@ pub fn merge(args: &mut Args) -> Result<(), Failure> {
     let (file, warnings) = Experiment::load(path)?;
     view::warn(&warnings);
 
-    let task = |it: &str| match it.starts_with("builtin:") {
+    let task = |it: &str| match it.starts_with("builtin:") || is_repository(it) {
         true => it.to_owned(),
         false => file.locate(it, it.contains('@')),
     };
     if args.tasks.is_empty() {
         args.tasks = file.tasks.0.iter().map(|it| task(it)).collect();
-        args.sets = file.sets.iter().map(|(it, filter)| (task(it), filter.clone())).collect();
+        args.sets = file.sets.iter().map(|(it, filter)| (vec![task(it)], filter.clone())).collect();
     }
     if args.agent.is_empty() {
         let builtins = builtin_agents()?;
