@@ -7,6 +7,7 @@ mod pool;
 mod race;
 mod report;
 mod results;
+mod scorecard;
 mod story;
 mod summary;
 
@@ -21,5 +22,6 @@ pub use report::{
     TaskRow, Traces,
 };
 pub use results::{FaultGroup, Results, RunListing, TrialRow, list_runs};
+pub use scorecard::{Confidence, Scorecard};
 pub use story::{AttemptRow, ChangeRow, Story};
 pub use summary::{Overclaim, PassRate, Summary, TaskScores};

@@ -67,7 +67,8 @@ impl Race {
         for (place, cluster) in places.iter().zip(clusters(run.tasks.iter())) {
             tasks[*place].0 = cluster;
         }
-        run.slots().into_iter().for_each(|slot| tasks[places[slot.task]].1.push(slot));
+        let slots = run.slots().into_iter().filter(|slot| !run.tasks[slot.task].review_only);
+        slots.for_each(|slot| tasks[places[slot.task]].1.push(slot));
         Some(Self { test: Sequential::new(tasks.len()), tasks })
     }
 

@@ -16,6 +16,7 @@ pub struct Story {
     pub run: Run,
     pub slot: Slot,
     pub history: History,
+    pub scorecard: crate::Scorecard,
     pub instruction: String,
     /// The rest of the story is told even if the stored files cannot be read.
     pub changes: Result<Vec<ChangeRow>>,
@@ -72,6 +73,7 @@ impl Story {
             }
         }
         Ok(Self {
+            scorecard: crate::Scorecard::of(&task, &run.settings, &history),
             instruction: task.instruction,
             attempts,
             changes: trial

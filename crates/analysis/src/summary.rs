@@ -93,15 +93,31 @@ impl Results {
     pub fn summary(&self) -> Vec<Summary> {
         let is_stopped = self.stop().is_some();
         let summarise = |(index, agent): (usize, &trialrun_core::Agent)| {
-            let all = Summary::of(&agent.name, &self.by_task(index));
+            let all = Summary::of(&agent.name, &self.of_kind(false, self.by_task(index)));
             if !is_stopped {
                 return all;
             }
             let Summary { mean, ci, bounds, pass, planned, .. } =
-                Summary::of(&agent.name, &self.grouped(index, self.needed()));
+                Summary::of(&agent.name, &self.of_kind(false, self.grouped(index, self.needed())));
             Summary { mean, ci, bounds, pass, not_needed: all.planned - planned, ..all }
         };
         self.run.agents.iter().enumerate().map(summarise).collect()
+    }
+
+    /// Each agent on the review-only tasks, which [`Self::summary`] leaves out. Empty with none.
+    pub fn reviews(&self) -> Vec<Summary> {
+        let agents = self.run.agents.iter().enumerate();
+        let tasks = agents.map(|(index, agent)| (agent, self.of_kind(true, self.by_task(index))));
+        tasks.filter(|it| !it.1.is_empty()).map(|it| Summary::of(&it.0.name, &it.1)).collect()
+    }
+
+    fn of_kind<'a>(
+        &self,
+        review_only: bool,
+        mut tasks: Vec<TaskScores<'a>>,
+    ) -> Vec<TaskScores<'a>> {
+        tasks.retain(|it| self.run.tasks[it.task].review_only == review_only);
+        tasks
     }
 
     /// One for each of the run's tasks, in order.

@@ -35,6 +35,9 @@ pub struct LockedTask {
     pub cluster: Option<String>,
     /// Its instruction and transcripts stay out of reports and exports.
     pub held_out: bool,
+    /// [`Task::is_review_only`](crate::Task::is_review_only).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub review_only: bool,
     /// The blob that holds the whole [`Task`](crate::Task) as JSON.
     pub record: Digest,
     /// [`Task::digest`](crate::Task::digest).

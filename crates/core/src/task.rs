@@ -72,6 +72,16 @@ impl Task {
         self.metadata.get("visibility").is_some_and(|it| it == "holdout")
     }
 
+    /// Its score is an opinion, which is never pooled with those of tasks that are checked.
+    pub fn is_review_only(&self) -> bool {
+        self.metadata.get("review_only").is_some_and(|it| it == true)
+    }
+
+    /// Its own cap on what one trial may spend.
+    pub fn max_cost_usd(&self) -> Option<f64> {
+        self.metadata.get("max_cost_usd")?.as_f64()
+    }
+
     /// Covers all that an agent can see or feel. Fixing a judge leaves it the same.
     pub fn digest(&self) -> Digest {
         Digest::of_value(&(

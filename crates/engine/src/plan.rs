@@ -202,6 +202,7 @@ pub fn lock_task(task: &Task, blobs: &dyn Blobs) -> Result<LockedTask> {
     Ok(LockedTask {
         name: task.name.clone(),
         held_out: task.is_held_out(),
+        review_only: task.is_review_only(),
         cluster: cluster.map(String::from),
         record: blobs.put(&serde_json::to_vec(task).context("cannot store a task")?)?,
         digest: task.digest(),

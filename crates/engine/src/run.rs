@@ -1,7 +1,7 @@
 //! A new run.
 
 use trialrun_core::{
-    Agent, Error, History, LockedTask, Result, Run, Settings, Task, Timestamp, Wave,
+    Agent, Error, History, LockedTask, Result, Run, Settings, Task, Timestamp, Warning, Wave,
 };
 use trialrun_store::{Lease, Store};
 
@@ -33,6 +33,31 @@ pub struct Grounds {
 }
 
 impl Request {
+    /// The most attempts that any of its tasks asks for, since all get the same number.
+    pub fn default_attempts(&self) -> u32 {
+        let asked =
+            self.tasks.iter().filter_map(|it| it.metadata.get("default_attempts")?.as_u64());
+        asked.fold(1, u64::max).try_into().unwrap_or(u32::MAX)
+    }
+
+    /// Drops the review-only tasks that no model could review, so that the others can still run.
+    pub fn leave_out_unreviewable(&mut self) -> Option<Warning> {
+        let is_kept = |task: &Task| {
+            !task.is_review_only() || trialrun_judge::check(task, &self.settings).is_ok()
+        };
+        let (kept, left): (Vec<_>, Vec<_>) = self.tasks.drain(..).partition(is_kept);
+        if kept.is_empty() || self.settings.judge_model.is_some() {
+            self.tasks = [kept, left].concat();
+            return None;
+        }
+        self.tasks = kept;
+        let names = Vec::from_iter(left.iter().map(|it| &*it.name)).join(", ");
+        (!left.is_empty()).then(|| {
+            Error::new(format!("review-only tasks are left out, and get no score: {names:.400}"))
+                .hint("to have a model review them, give --judge-model PROVIDER/MODEL")
+        })
+    }
+
     /// The run, with its tasks still to be locked, and those tasks.
     pub(crate) fn into_run(self, id: String) -> Result<(Run, Vec<Task>)> {
         let Self { tasks, agents, attempts, seed, settings, .. } = self;

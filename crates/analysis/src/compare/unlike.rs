@@ -64,6 +64,13 @@ pub fn shared_tasks(
         }
         notes.push(format!("Left out `{name}`: {why}{more}."));
     }
+    let sources = pools.iter().flat_map(|it| &it.sources);
+    let has_reviews = sources.flat_map(|it| &it.run().tasks).any(|it| it.review_only);
+    notes.extend(has_reviews.then(|| "Review-only tasks are left out.".to_owned()));
+    if shared.is_empty() && has_reviews {
+        return Err(Error::new("the two sides share no task that is not review-only")
+            .hint("`trialrun show RUN` has the reviews, which decide no comparison"));
+    }
     if shared.is_empty() {
         return Err(Error::new("the two sides have no task in common")
             .hint("run both agents on the same tasks"));

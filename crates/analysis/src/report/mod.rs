@@ -197,6 +197,10 @@ fn notes(runs: &[Results], index: &TaskIndex, entrants: &[Entrant]) -> Vec<Strin
             index.tasks.len() - names.len(),
         ),
         (
+            "Review-only tasks, which are left out here and shown by `trialrun show RUN`",
+            index.tasks.iter().filter(|it| it.1.review_only).count(),
+        ),
+        (
             "Held-out tasks, of which only scores and totals are shown",
             index.tasks.iter().filter(|it| it.1.held_out).count(),
         ),

@@ -42,7 +42,8 @@ pub struct Cell {
 pub(super) fn rows(index: &TaskIndex, entrants: &[Entrant]) -> Vec<TaskRow> {
     let mut versions = HashMap::<_, usize>::new();
     index.tasks.iter().for_each(|it| *versions.entry(&it.1.name).or_default() += 1);
-    let rows = index.tasks.iter().enumerate().map(|(number, (run, task))| {
+    let checked = index.tasks.iter().enumerate().filter(|(_, (_, task))| !task.review_only);
+    let rows = checked.map(|(number, (run, task))| {
         let cells: Vec<_> = entrants.iter().map(|it| cell(&it.pool.tasks[number])).collect();
         TaskRow {
             task: if versions[&task.name] > 1 {

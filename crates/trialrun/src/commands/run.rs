@@ -1,6 +1,7 @@
 mod file;
 pub(super) mod flags;
 mod locked;
+mod packages;
 mod preview;
 mod remote;
 mod via;
@@ -18,6 +19,7 @@ use trialrun_formats::experiment::Filter;
 use trialrun_store::Store;
 
 use self::flags::{BudgetFlags, FilterFlags, asked_provider};
+pub use self::packages::pulled;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::flags::{JudgeFlags, PaceFlags, SandboxFlags};
 use crate::project::Project;
@@ -189,7 +191,7 @@ fn request(args: &Args, project: &Project, store: &Store) -> Result<(Request, Gr
     let Request { agents, settings, .. } = &mut request;
     let models = models(&args.model, project)?;
     let blobs: &dyn Blobs = if args.keeps_nothing() { &Unkept } else { store };
-    match read_agents(&args.paired, &models, agents, settings, blobs) {
+    match read_agents(&pulled(&args.paired, project)?, &models, agents, settings, blobs) {
         Ok(warnings) => view::warn(&warnings),
         Err(error) => errors.push(error),
     }

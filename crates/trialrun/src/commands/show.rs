@@ -117,6 +117,7 @@ fn show_trial(store: &Store, trial: &TrialId, args: &Args, project: &Project) ->
             run: story.run,
             slot: story.slot,
             history: story.history,
+            scorecard: story.scorecard,
             instruction: HELD_OUT.into(),
             changes: Ok(Vec::new()),
             agent_output: None,

@@ -3,6 +3,7 @@
 
 pub mod progress;
 pub mod results;
+pub mod scorecard;
 pub mod story;
 pub mod task;
 

@@ -14,6 +14,7 @@ const MAX_LINE_CHARS: usize = 400;
 pub struct Document<'a> {
     #[serde(flatten)]
     row: TrialRow<'a>,
+    scorecard: &'a trialrun_analysis::Scorecard,
     instruction: &'a str,
     changes: Option<&'a [ChangeRow]>,
     changes_error: Option<&'a Error>,
@@ -27,6 +28,7 @@ pub struct Document<'a> {
 pub fn document(story: &Story) -> Document<'_> {
     Document {
         row: story.row(),
+        scorecard: &story.scorecard,
         instruction: &story.instruction,
         changes: story.changes.as_deref().ok(),
         changes_error: story.changes.as_ref().err(),
@@ -50,6 +52,7 @@ pub fn text(story: &Story, full: bool) -> String {
     )) + "\n\n";
     text += &facts(&row, trial);
     text += &section("Why", &why(&row));
+    text += &super::scorecard::text(&story.scorecard);
     text += &section("Phases", &attempts(&story.attempts));
     if story.attempts.is_empty() {
         text += &part("Instruction", &story.instruction);

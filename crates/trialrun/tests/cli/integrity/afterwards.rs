@@ -170,6 +170,12 @@ fn a_trial_tells_its_story() {
           /app/out.txt is a link into what only the judge may see
           with this change undone, the score falls by 1.000
 
+        Scorecard
+          outcome  process  review  efficiency
+          0.000    0.333    -       -
+          Confidence: low, as it is suspect.
+          Next: read the evidence, then rule on it with `trialrun review`.
+
         Instruction
           Write the answer to /app/out.txt.
 
