@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use trialrun_core::{Agent, ChangeKind, Context, Result};
 use trialrun_sandbox::Sandbox;
 
-use crate::Assignment;
 use crate::state::Parcel;
+use crate::{AGENT_FOLDER, Assignment};
 
 #[derive(Default)]
 pub struct Laid {
@@ -30,6 +30,10 @@ pub fn lay(agent: &Agent, sandbox: &mut dyn Sandbox, assignment: &Assignment) ->
             _ => continue,
         };
         let path: PathBuf = path.components().collect();
+        // When the working directory is the root, that name is taken.
+        if path.starts_with(AGENT_FOLDER) {
+            continue;
+        }
         if let Some(target) = entry.link_name().context(action)? {
             parcel.link(&path, &target)?;
             laid.links.push((path, target.into()));

@@ -1,5 +1,6 @@
 //! Folders as tar archives that depend on nothing but the files' names and contents.
 
+pub mod chosen;
 mod within;
 
 use std::collections::HashMap;

@@ -1,0 +1,1 @@
+"""What a CAE agent template imports."""

@@ -1,0 +1,101 @@
+//! An agent template: files for the workspace, with a Python adapter that our worker drives.
+
+use std::path::Path;
+
+use trialrun_core::{Agent, Blobs, Env, Error, Program, Result, asked_variable};
+
+use super::{TASK, is_benchmark, sniff};
+use crate::folder::{Folder, Kind, list_on_disk};
+use crate::pack::chosen::Choice;
+use crate::pack::{Contents, Part};
+use crate::report::Report;
+
+const ENV_FILE: &str = ".cae-env";
+/// Where among the agent's files the template is.
+const TOP: &str = "template";
+const SHIM: [(&str, &str); 6] = [
+    ("shim/", ""),
+    ("shim/cae/", ""),
+    ("shim/cae/__init__.py", include_str!("../../../data/cae/shim/cae/__init__.py")),
+    ("shim/cae/agent_client.py", include_str!("../../../data/cae/shim/cae/agent_client.py")),
+    ("shim/launch.sh", include_str!("../../../data/cae/shim/launch.sh")),
+    ("shim/worker.py", include_str!("../../../data/cae/shim/worker.py")),
+];
+const SECRET_ENDINGS: [&str; 4] = ["KEY", "TOKEN", "SECRET", "PASSWORD"];
+/// A shorter value is a stand-in, such as a local server takes.
+const MIN_SECRET_BYTES: usize = 8;
+
+pub fn is_at(path: &Path) -> bool {
+    [ENV_FILE, ".cae-startup.sh"].iter().any(|it| path.join(it).is_file())
+        || adapters(path).any(|it| sniff(&it).contains("register_client"))
+}
+
+fn adapters(template: &Path) -> impl Iterator<Item = std::path::PathBuf> {
+    let folder = template.join("agent");
+    let names = list_on_disk(&folder).unwrap_or_default().into_keys();
+    let is_adapter = |name: &[u8]| name.ends_with(b".py") && !name.starts_with(b"_");
+    names.filter(move |it| is_adapter(it.as_encoded_bytes())).map(move |it| folder.join(it))
+}
+
+pub fn load(path: &Path, blobs: &dyn Blobs, report: &Report) -> Result<Agent> {
+    let folder = Folder::on_disk(path)?;
+    if adapters(path).next().is_none() {
+        let hint = "add agent/NAME.py, with a class under @register_client(\"NAME\")";
+        return Err(folder.error("agent", "this CAE template has no adapter").hint(hint));
+    }
+    let choose = |path: &Path, kind| match kind {
+        _ if path == Path::new(ENV_FILE) => Choice::Skip,
+        // Its Python is a link to the system's.
+        Kind::Link if path.starts_with(".venv/bin") => Choice::KeepLink,
+        _ => Choice::Take,
+    };
+    let files = Contents::chosen(&folder, Part::Agent, (Path::new(""), TOP), &choose, report)?;
+    let is_task = |name: &&Path| {
+        name.ends_with("task.toml") || name.ends_with(TASK) && is_benchmark(&path.join(name))
+    };
+    if let Some(task) = files.names().filter_map(|it| it.strip_prefix(TOP).ok()).find(is_task) {
+        let error = folder.error(task, "this task is in the template, which the agent can read");
+        return Err(error.hint("give the template a folder of its own, beside the tasks"));
+    }
+    let (literal, env) = variables(&folder, report)?;
+    let files = Some(files.pack_after(&[&SHIM[..], &[("variables", &*literal)]].concat(), blobs)?);
+    let command = "exec bash /agent/shim/launch.sh".into();
+    let mut agent = Agent::new(folder.name()?, Program::Command { command, files, env });
+    (agent.setup.acp, agent.setup.workspace) = (true, Some(TOP.into()));
+    Ok(agent)
+}
+
+/// The lines of `.cae-env` that may be stored, and the secrets that it asks the machine for.
+fn variables(folder: &Folder, report: &Report) -> Result<(String, Env)> {
+    let (mut literal, mut asked) = (String::new(), Env::new());
+    let text = folder.text(ENV_FILE)?.unwrap_or_default();
+    let lines = text.lines().map(str::trim).zip(1..);
+    for (line, number) in lines.filter(|it| !it.0.is_empty() && !it.0.starts_with('#')) {
+        let warn = |message: &str, hint: &str| {
+            let place = folder.shown(ENV_FILE);
+            report.warn(Error::new(message).at(place.display(), Some(number)).hint(hint));
+        };
+        let pair = line.split_once('=').map(|(name, value)| (name.trim(), value.trim()));
+        let Some((name, value)) = pair.filter(|it| is_variable(it.0)) else {
+            warn("this line sets no variable", "write NAME=value, without `export`");
+            continue;
+        };
+        let is_secret = SECRET_ENDINGS.iter().any(|it| name.to_uppercase().ends_with(it));
+        if is_secret && asked_variable(value).is_some() {
+            asked.insert(name.into(), value.into());
+        } else if is_secret && value.len() >= MIN_SECRET_BYTES {
+            warn(
+                &format!("`{name}` is left out, since a template is stored and exported"),
+                &format!("give -m for a model's key; for another secret, write {name}=${{{name}}}"),
+            );
+        } else {
+            literal += &format!("{name}={value}\n");
+        }
+    }
+    Ok((literal, asked))
+}
+
+fn is_variable(name: &str) -> bool {
+    name.starts_with(|it: char| !it.is_ascii_digit())
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+}
