@@ -23,6 +23,9 @@ pub struct Recipe {
     pub foreign: Option<Foreign>,
     /// Built instead if `from` cannot be had. It has no fallback of its own.
     pub fallback: Option<Box<Recipe>>,
+    /// Why the Dockerfile beside `from` is no fallback.
+    #[serde(skip)]
+    pub unsound_fallback: Option<Error>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -67,8 +70,8 @@ impl Foreign {
 
 impl Recipe {
     pub fn named(image: impl Into<String>) -> Self {
-        let (steps, stages, context, foreign, fallback) = Default::default();
-        Self { from: image.into(), steps, stages, context, foreign, fallback }
+        let (steps, stages, context, foreign, fallback, unsound_fallback) = Default::default();
+        Self { from: image.into(), steps, stages, context, foreign, fallback, unsound_fallback }
     }
 
     /// Whether the named image is all that there is to it.
@@ -78,7 +81,7 @@ impl Recipe {
 
     /// The same wherever on disk the recipe was read from.
     pub fn digest(&self) -> Digest {
-        let Self { from, steps, stages, context, foreign, fallback } = self;
+        let Self { from, steps, stages, context, foreign, fallback, unsound_fallback: _ } = self;
         let work = |steps: &[Step]| {
             Digest::of_value(&Vec::from_iter(steps.iter().map(|step| &step.operation)))
         };
@@ -107,6 +110,7 @@ impl Recipe {
             context: self.context,
             foreign: self.foreign.as_ref().map(|it| it.renamed(&rename)),
             fallback: None,
+            unsound_fallback: None,
         }
     }
 

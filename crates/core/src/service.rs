@@ -26,6 +26,9 @@ pub struct Service {
     pub after: Vec<String>,
     /// Another service waits for it to exit with 0.
     pub runs_once: bool,
+    /// Its program's input never ends.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub open_input: bool,
     pub volumes: Vec<Volume>,
 }
 
@@ -39,6 +42,7 @@ pub struct Sidecar {
 /// A folder that all services which name it have in common.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Volume {
+    /// It starts with `-` where Compose would mount a folder of the host, which no image fills.
     pub name: String,
     pub at: String,
     pub read_only: bool,

@@ -16,7 +16,7 @@ const MAX_DIFF_MB: u64 = 4096;
 const MAX_ARTIFACT_BYTES: u64 = 512 << 20;
 
 impl Venue<'_> {
-    /// Gives a note on each thing that went wrong. None of them stops the trial.
+    /// Gives a note on each thing that went wrong. Only the machine's shortage stops the trial.
     pub fn collect(&self, main: &mut Scene) -> Result<Vec<String>> {
         let (task, mut notes) = (&self.ready.task, Vec::new());
         let sidecars = task.environment.sidecars.iter().map(|it| &*it.name);
@@ -25,8 +25,16 @@ impl Venue<'_> {
                 Some(sidecar) => &mut main.around.sidecars[sidecar],
                 None => &mut *main,
             };
+            if let Some(lacking) = scene.sandbox.shortage() {
+                let message = format!("the machine was short of {lacking}, and `{name}` ran out");
+                let hint = format!("free some {lacking}, or declare how much the task may use");
+                return Err(Error::new(message).hint(hint));
+            }
             let mut troubles = self.run_hooks(name, scene);
             if name != MAIN {
+                let limit = scene.sandbox.exceeded();
+                troubles
+                    .extend(limit.map(|it| Error::new(format!("it ran into the limit on {it}"))));
                 let pulse = scene.sandbox.pulse()?;
                 let ended = Error::new(format!("it exited with {}", pulse.exit.code));
                 let has_failed = pulse.has_ended && pulse.exit.code != 0;

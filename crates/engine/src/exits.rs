@@ -25,6 +25,11 @@ struct Door {
     judges: Option<Egress>,
 }
 
+/// Whether the judge may reach something that the agent may not.
+pub fn is_wider(judges: &Network, agents: &Network) -> bool {
+    judges != agents && *judges != Network::None && *agents != Network::Public
+}
+
 impl<'a> Exits<'a> {
     pub fn new(plan: &'a Plan<'a>) -> Self {
         Self { plan, doors: RefCell::default() }
@@ -45,7 +50,7 @@ impl<'a> Exits<'a> {
         let door = &mut doors[scene.around.number];
         let network = phase.unwrap_or(&door.baseline);
         if door.common.is_none() && *network != Network::None {
-            let mut egress = self.egress(scene, network)?;
+            let mut egress = self.egress(scene)?;
             if let Some((connections, lookups)) = scene.sandbox.divert()? {
                 egress.catch(connections, lookups)?;
             }
@@ -66,11 +71,12 @@ impl<'a> Exits<'a> {
         let egress = match &mut door.judges {
             Some(known) => known,
             place => {
-                let mut egress = self.egress(scene, network)?;
+                let mut egress = self.egress(scene)?;
                 egress.require_password()?;
                 place.insert(egress)
             }
         };
+        egress.set_network(network);
         Ok(self.variables(egress, &door.neighbours))
     }
 
@@ -81,12 +87,11 @@ impl<'a> Exits<'a> {
         open.flat_map(Egress::contacts).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    fn egress(&self, scene: &mut Scene, network: &Network) -> Result<Egress> {
+    /// Closed at first, since what the agent left running may connect at any moment.
+    fn egress(&self, scene: &mut Scene) -> Result<Egress> {
         let allow_hosts = self.plan.run.settings.allow_hosts.clone();
         let policy = Policy { allow_hosts, private: false };
-        let egress = self.plan.gateway.egress(scene.sandbox.listen()?, policy)?;
-        egress.set_network(network);
-        Ok(egress)
+        self.plan.gateway.closed_egress(scene.sandbox.listen()?, policy)
     }
 
     fn variables(&self, egress: &Egress, neighbours: &[String]) -> Env {

@@ -37,7 +37,12 @@ pub fn build(
         let recipe = recipe.with_bases(&|name| resolve_alias(name, &settings.image_aliases).into());
         let announce = |step: &str| emitter.building(task, step);
         let built = provider.build(&recipe, &depot.yard(environment.build_timeout_sec, &announce));
-        built.map_err(|it| Cause::Image.fault(it))
+        built.map_err(|mut error| {
+            if let Some(why) = &environment.image.unsound_fallback {
+                error.message += &format!("\nthe Dockerfile cannot stand in for it: {why}");
+            }
+            Cause::Image.fault(error)
+        })
     }))
 }
 
@@ -65,7 +70,9 @@ pub fn choose<'a>(
         let why = why.filter(|_| !engine.is_cancelled());
         why.inspect(|why| announce(&why.message)).map_or(recipe, |_| fallback)
     });
-    let fell_back = |it: &&(_, &Environment)| *chosen[&it.1.image.digest()] != it.1.image;
+    let fell_back = |it: &&(_, &Environment)| {
+        it.1.image.fallback.is_some() && chosen[&it.1.image.digest()].fallback.is_none()
+    };
     let tasks: BTreeSet<_> = wanted.iter().filter(fell_back).map(|it| it.0).collect();
     if !tasks.is_empty() {
         let mut named = Vec::from_iter(tasks.iter().copied().take(TASKS_NAMED)).join(", ");

@@ -20,7 +20,10 @@ pub struct Installed(HashMap<Digest, Image>);
 impl Installed {
     pub fn folder(&self, agent: &Agent) -> Option<Folder> {
         let image = self.0.get(&agent.setup.install.as_ref()?.image?)?;
-        Some(Folder { at: INSTALL_FOLDER.into(), content: Content::Installed(image.clone()) })
+        Some(Folder {
+            at: INSTALL_FOLDER.into(),
+            content: Content::Installed(image.clone().into()),
+        })
     }
 }
 

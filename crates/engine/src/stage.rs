@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use trialrun_core::{Env, Environment, Fault, MAIN, Result};
+use trialrun_core::{Env, Environment, Fault, MAIN, Network, Result, Task};
 use trialrun_judge::{Around, Scene};
 use trialrun_sandbox::{Content, Folder, Image, Spec, service_address};
 
 use crate::court::Venue;
+use crate::exits::is_wider;
 use crate::startup::{self, Starting};
 use crate::variables::Asker;
 
@@ -20,7 +21,8 @@ impl Venue<'_> {
         spec: Spec,
         services: Services,
     ) -> Result<Scene, Fault> {
-        let mut members = vec![(MAIN, main, spec)];
+        let judge_has_secrets = self.judge_has_secrets();
+        let mut members = vec![(MAIN, main, Spec { judge_has_secrets, ..spec })];
         for (sidecar, image) in main.sidecars.iter().zip(services.unwrap_or_default()) {
             members.push((&sidecar.name, &sidecar.environment, Spec::on(image.clone()?)));
         }
@@ -42,7 +44,10 @@ impl Venue<'_> {
             for volume in environment.service.volumes.iter().filter(|_| services.is_some()) {
                 let &mut (owner, at) = volumes.entry(&volume.name).or_insert((index, &volume.at));
                 let shared = scenes.get_mut(owner).map(|it| it.sandbox.share(at)).transpose()?;
-                let content = Content::Volume { shared, read_only: volume.read_only };
+                let is_first = owner == index && *at == volume.at;
+                let (fills, read_only) =
+                    (!is_first && !volume.name.starts_with('-'), volume.read_only);
+                let content = Content::Volume { shared, home: at.clone(), read_only, fills };
                 spec.folders.push(Folder { at: volume.at.clone(), content });
             }
             starting.push(Starting::new(name, environment, &spec.image));
@@ -61,6 +66,18 @@ impl Venue<'_> {
         let mut scene = scenes.remove(0);
         scene.around.sidecars = scenes;
         Ok(scene)
+    }
+
+    /// Whether a judge in the agent's sandbox may be given a way out, or a model, of its own.
+    fn judge_has_secrets(&self) -> bool {
+        let (task, sealed) = (&self.ready.task, self.plan.run.settings.seal);
+        let has_secrets = |task: &Task| {
+            let agents = if sealed { &Network::None } else { task.agent_network() };
+            task.judge.separate.is_none()
+                && (is_wider(task.judge_network(), agents)
+                    || self.plan.variables.asks_for_key(&task.judge.env))
+        };
+        has_secrets(task) || (0..task.phases.list.len()).any(|it| has_secrets(&task.phase(it)))
     }
 
     fn start(&self, environment: &Environment, mut spec: Spec) -> Result<Scene, Fault> {

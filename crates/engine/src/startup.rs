@@ -103,7 +103,9 @@ impl<'a> Starting<'a> {
             return self.probe.as_mut().map_or(Ok(true), |it| it.passes(scene, go_on));
         }
         let Some(began) = self.began else {
-            scene.sandbox.settle(&command(scene, &self.argv))?;
+            scene
+                .sandbox
+                .settle(&command(scene, &self.argv), self.environment.service.open_input)?;
             (self.began, self.last_busy) = (Some(Instant::now()), Instant::now());
             return Ok(false);
         };

@@ -69,8 +69,14 @@ impl Reader<'_> {
     pub fn prebuilt(&self, name: &str, part: Part) -> Recipe {
         let aside = Report::default();
         let read = aside.ok(self.read_build(part, &Build::default(), &aside));
-        let fallback = aside.finish(read).ok().map(|(recipe, _)| Box::new(recipe));
-        Recipe { fallback, ..Recipe::named(name) }
+        match aside.finish(read) {
+            Ok((recipe, _)) => Recipe { fallback: Some(Box::new(recipe)), ..Recipe::named(name) },
+            Err(mistakes) => {
+                let exists = self.has(&format!("{}/Dockerfile", self.folder.home(part)));
+                let unsound_fallback = mistakes.into_iter().next().filter(|_| exists);
+                Recipe { unsound_fallback, ..Recipe::named(name) }
+            }
+        }
     }
 
     pub fn dockerfile(&self, part: Part) -> Result<Recipe> {

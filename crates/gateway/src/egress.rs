@@ -71,6 +71,7 @@ impl Egress {
         listener: TcpListener,
         policy: &Policy,
         zone: fn(IpAddr) -> Zone,
+        network: Network,
     ) -> Result<Self> {
         let rules = Rules::new(policy)?;
         // A bad proxy setting should stop the trial, not look like a site that is down.
@@ -78,13 +79,13 @@ impl Egress {
             net.proxy_for(&Uri::from_static(url))?;
         }
         let (password, contacts, names) = Default::default();
-        let network = watch::Sender::new(Network::Public);
+        let network = watch::Sender::new(network);
         let proxy = Arc::new(Proxy { net, rules, network, zone, password, contacts, names });
         let listening = proxy.serve(listener, Proxy::converse)?;
         Ok(Self { url: listening.url(), listening, strays: None, proxy })
     }
 
-    /// It starts as public. A change cuts every connection.
+    /// A change cuts every connection.
     pub fn set_network(&self, network: &Network) {
         if *self.proxy.network.borrow() != *network {
             self.proxy.network.send_replace(network.clone());

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use trialrun_core::{Error, Model, Remote, Result};
+use trialrun_core::{Error, Model, Network, Remote, Result};
 
 use crate::address::Zone;
 use crate::budget::Purse;
@@ -165,7 +165,12 @@ impl Gateway {
     }
 
     pub fn egress(&self, listener: TcpListener, policy: Policy) -> Result<Egress> {
-        Egress::start(self.net.clone(), listener, &policy, Zone::on_this_host)
+        Egress::start(self.net.clone(), listener, &policy, Zone::on_this_host, Network::Public)
+    }
+
+    /// One that lets nothing through until it is given a network.
+    pub fn closed_egress(&self, listener: TcpListener, policy: Policy) -> Result<Egress> {
+        Egress::start(self.net.clone(), listener, &policy, Zone::on_this_host, Network::None)
     }
 
     /// With `is_proxied`, the sandbox's half of the bridge connects to the egress proxy.

@@ -46,6 +46,10 @@ impl Native {
         match *self {}
     }
 
+    pub fn prune(&self) -> Result<usize> {
+        match *self {}
+    }
+
     pub fn remove(&self, _: &str) -> Result<()> {
         match *self {}
     }

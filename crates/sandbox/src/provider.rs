@@ -61,8 +61,8 @@ pub trait Sandbox: Send {
         no_services()
     }
 
-    /// Starts the environment's own program in the background.
-    fn settle(&mut self, _command: &Command) -> Result<()> {
+    /// Starts the environment's own program in the background. An open input never ends.
+    fn settle(&mut self, _command: &Command, _open_input: bool) -> Result<()> {
         no_services()
     }
 
@@ -87,6 +87,11 @@ pub trait Sandbox: Send {
 
     /// The limit that it has run into, if any: `memory`, `processes` or `storage`.
     fn exceeded(&mut self) -> Option<&'static str>;
+
+    /// That limit, if the machine was short of the same before the sandbox ran anything.
+    fn shortage(&mut self) -> Option<&'static str> {
+        None
+    }
 
     /// The most that has been in use so far.
     fn peak(&mut self) -> Result<Peak> {
@@ -161,14 +166,29 @@ pub struct Spec {
     pub services: bool,
     /// The services that it knows by name.
     pub hosts: Vec<(String, Ipv4Addr)>,
+    /// The judge will send a password or a key, so the agent's side may not capture packets.
+    pub judge_has_secrets: bool,
 }
 
 impl Spec {
     pub fn on(image: Image) -> Self {
         let (workdir, limits) = (image.workdir.clone(), Limits::default());
         let address = service_address(0);
-        let (owner, folders, restore, undo, services, hosts) = Default::default();
-        Self { image, workdir, owner, limits, folders, restore, undo, address, services, hosts }
+        let (owner, folders, restore, undo, services, hosts, judge_has_secrets) =
+            Default::default();
+        Self {
+            image,
+            workdir,
+            owner,
+            limits,
+            folders,
+            restore,
+            undo,
+            address,
+            services,
+            hosts,
+            judge_has_secrets,
+        }
     }
 }
 
@@ -186,13 +206,14 @@ pub enum Content {
     /// A tar blob, unpacked once and read-only.
     Shared(Digest),
     /// The folder of the same path in another image's top layer, read-only.
-    Installed(Image),
+    Installed(Box<Image>),
     /// One file, by name.
     File(String, Vec<u8>),
     /// One of the machine's folders that the provider was opened with, read-only.
     Lent(PathBuf),
-    /// What another sandbox has shared, or else a folder of this one's that it can share.
-    Volume { shared: Option<OwnedFd>, read_only: bool },
+    /// What another sandbox has shared, or else this one's folder `home`. With `fills`, an empty
+    /// one gets the files and the owner of the folder that it covers.
+    Volume { shared: Option<OwnedFd>, home: String, read_only: bool, fills: bool },
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -8,12 +8,13 @@ const READ: &[&str] = &[
     "image", "build", "command", "entrypoint", "environment", "env_file", "user", "working_dir",
     "hostname", "container_name", "links", "networks", "network_mode", "depends_on", "healthcheck",
     "volumes", "profiles", "cpus", "mem_limit", "pids_limit", "deploy", "scale", "cap_add",
+    "tty", "stdin_open",
 ];
 
 #[rustfmt::skip]
 const WITHOUT_EFFECT: &[&str] = &[
-    "ports", "expose", "restart", "logging", "labels", "label_file", "annotations", "tty",
-    "stdin_open", "init", "attach", "develop", "platform", "pull_policy", "stop_signal",
+    "ports", "expose", "restart", "logging", "labels", "label_file", "annotations",
+    "init", "attach", "develop", "platform", "pull_policy", "stop_signal",
     "stop_grace_period", "shm_size", "tmpfs", "ulimits", "domainname", "cpu_shares",
     "mem_reservation", "memswap_limit", "mem_swappiness", "oom_score_adj",
 ];

@@ -12,6 +12,7 @@ pub fn read(node: &Node, environment: &mut Environment) {
         command: argv(&node.get("command")),
         user: node.get("user").text().filter(|it| !it.is_empty()),
         health: health(&node.get("healthcheck")),
+        open_input: ["tty", "stdin_open"].iter().any(|key| node.get(key).flag() == Some(true)),
         ..Service::default()
     };
     let workdir = absolute(&node.get("working_dir"));

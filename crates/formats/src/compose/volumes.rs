@@ -16,6 +16,8 @@ enum Source {
     Volume(String),
     /// Within the part.
     Path(String),
+    /// One of the trial's folders under /logs.
+    Logs(String),
 }
 
 struct Mount<'a> {
@@ -49,6 +51,15 @@ impl<'a> Compose<'a> {
         for mount in &mounts {
             self.apply(mount, &mounts, &mut members[mount.member]);
         }
+        // The first to name a volume holds its files.
+        for mount in &mounts {
+            let Source::Logs(path) = &mount.source else { continue };
+            let own = Volume { name: format!("-{path}"), at: path.clone(), read_only: false };
+            let volumes = &mut members[0].environment.service.volumes;
+            if !volumes.contains(&own) {
+                volumes.insert(0, own);
+            }
+        }
     }
 
     /// Nothing, also for an entry that needs nothing done.
@@ -60,15 +71,17 @@ impl<'a> Compose<'a> {
             node.error("nothing can be mounted there", "name a folder below /, without `..`");
             return None;
         }
-        if LOGS.iter().any(|(_, path)| *path == source) {
-            if member.name != MAIN || at != source {
-                let message =
-                    format!("this mount has no effect, so {at} is not the trial's {source}");
-                node.warn(message, "to pass files between services, use a named volume");
-            }
+        let is_logs = LOGS.iter().any(|(_, path)| *path == source);
+        if is_logs && member.name == MAIN && at == source {
             return None;
         }
         let source = match is_path {
+            true if source == "/logs/verifier" => {
+                let hint = "remove it; to pass files to the tests, use a named volume";
+                node.error(format!("only the judge may write in {source}"), hint);
+                return None;
+            }
+            true if is_logs => Source::Logs(source),
             true => Source::Path(self.path(&node, &source)?),
             false if self.root.get("volumes").entries().iter().any(|it| it.0 == source) => {
                 Source::Volume(keys::name(&source, &node)?)
@@ -87,6 +100,7 @@ impl<'a> Compose<'a> {
         let alike: Vec<_> = all.iter().filter(|it| it.source == *source).collect();
         let (name, is_shared) = match source {
             Source::Volume(name) => (name.clone(), alike.len() > 1),
+            Source::Logs(path) => (format!("-{path}"), true),
             Source::Path(path) => {
                 let found = self.reader.folder.find(Path::new(&self.home()).join(path));
                 let kind = node.ok(found)?.map(|(_, kind)| kind);

@@ -11,7 +11,7 @@ fn start(zone: fn(IpAddr) -> Zone, policy: Policy) -> (Egress, BufReader<TcpStre
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let net = Arc::new(Net::new(Arc::default()));
-    (Egress::start(net, listener, &policy, zone).unwrap(), BufReader::new(client))
+    (Egress::start(net, listener, &policy, zone, Network::Public).unwrap(), BufReader::new(client))
 }
 
 /// The status line, with the rest of the head read too.

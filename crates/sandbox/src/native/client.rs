@@ -17,11 +17,11 @@ use super::limits::{self, Bounds, Limit, Reading};
 use super::processors::Share;
 use super::step::BuildStep;
 use super::stub::{Archive, stub};
-use super::wire::{Job, Layout, Request};
+use super::wire::{Job, Layout, Request, Volume};
 use super::zygote::Zygote;
 use crate::{
     Attached, Captured, Command, Content, Exit, Found, Image, JudgeRules, Judged, Pulse, Sandbox,
-    Selection, Spec,
+    Selection, Side, Spec,
 };
 
 /// How often a running command's caller is asked whether to go on.
@@ -39,6 +39,8 @@ pub struct Client {
     groups: Groups,
     _processors: Share,
     limits: Limits,
+    /// What the machine was short of at the start.
+    scarce: Vec<Limit>,
     single_user: bool,
 }
 
@@ -68,6 +70,7 @@ impl Client {
             owner: spec.owner.clone().or(spec.image.user.clone()),
             step: step.as_ref().map(|it| it.key),
             restore: spec.restore.map(|_| raw(&spec.undo)),
+            judge_has_secrets: spec.judge_has_secrets,
             bounds: Bounds {
                 limits: spec.limits,
                 memory_is_held: groups.holds(Limit::Memory),
@@ -99,8 +102,8 @@ impl Client {
                         .extend(native.lent.iter().position(|it| it == folder).map(|it| (at, it)));
                     continue;
                 }
-                Content::Volume { shared, read_only } => {
-                    layout.volumes.push((at, *read_only));
+                &Content::Volume { ref shared, ref home, read_only, fills } => {
+                    layout.volumes.push(Volume { at, home: home.clone(), read_only, fills });
                     volumes.push(Vec::from_iter(shared.as_ref().map(AsFd::as_fd)));
                     continue;
                 }
@@ -127,9 +130,9 @@ impl Client {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
                 sent => supervisor.check(sent)?,
             }
-            supervisor.hear::<()>().map(|()| supervisor)
+            supervisor.hear().map(|scarce| (supervisor, scarce))
         });
-        let supervisor = started.map_err(failed_to("start the sandbox"))?;
+        let (supervisor, scarce) = started.map_err(failed_to("start the sandbox"))?;
         Ok(Self {
             supervisor,
             _container: container,
@@ -138,6 +141,7 @@ impl Client {
             groups,
             _processors: processors,
             limits: spec.limits,
+            scarce,
             single_user: native.single_user().is_some(),
         })
     }
@@ -243,8 +247,8 @@ impl Sandbox for Client {
         self.ask_for_descriptors("share a volume", &Request::Share(at.into())).map(|[it]| it)
     }
 
-    fn settle(&mut self, command: &Command) -> Result<()> {
-        self.ask("start a service", &Request::Settle(command.clone()))
+    fn settle(&mut self, command: &Command, open_input: bool) -> Result<()> {
+        self.ask("start a service", &Request::Settle(command.clone(), open_input))
     }
 
     fn pulse(&mut self) -> Result<Pulse> {
@@ -265,7 +269,10 @@ impl Sandbox for Client {
                 break;
             }
         }
-        self.supervisor.hear().map_err(failed_to("run a command"))
+        self.supervisor.hear().map_err(failed_to(match command.side {
+            Side::Agent => "run a command on the agent's side",
+            Side::Judge => "run the judge's command",
+        }))
     }
 
     fn attach(&mut self, command: &Command, terminal: Option<(u16, u16)>) -> Result<Attached> {
@@ -280,6 +287,11 @@ impl Sandbox for Client {
 
     fn exceeded(&mut self) -> Option<&'static str> {
         self.groups.exceeded().or_else(|| self.reading().ok()?.exceeded).map(Limit::name)
+    }
+
+    fn shortage(&mut self) -> Option<&'static str> {
+        self.scarce.first()?;
+        self.exceeded().filter(|name| self.scarce.iter().any(|it| it.name() == *name))
     }
 
     fn peak(&mut self) -> Result<Peak> {

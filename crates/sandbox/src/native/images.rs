@@ -15,6 +15,9 @@ use super::{Native, host};
 use crate::alias::canonical;
 use crate::{HOST_IMAGE, Image, Site};
 
+/// The record of a folder that lies among the layers but is none.
+const CACHE_MOUNT: &str = "cache mount";
+
 /// Hears of slow work as it begins, and says whether to go on.
 pub type Watcher<'a> = &'a dyn Fn(Option<&str>) -> bool;
 
@@ -55,6 +58,18 @@ impl Native {
         }
         let layers = doomed.difference(&kept).copied().filter(|layer| self.has_layer(*layer));
         self.zygote.fork(&Job::Remove(layers.map(layer_folder).collect()), &[])?.hear()
+    }
+
+    pub(super) fn note_cache_mount(&self, key: Digest) -> Result<()> {
+        self.remember("steps", key, &CACHE_MOUNT)
+    }
+
+    /// Empties the folders that `RUN --mount=type=cache` keeps. Gives how many there were.
+    pub fn prune(&self) -> Result<usize> {
+        let mut mounts = self.all::<String>("steps")?;
+        mounts.retain(|(key, kind)| kind == CACHE_MOUNT && self.has_layer(*key));
+        let folders = mounts.iter().map(|it| layer_folder(it.0)).collect();
+        self.zygote.fork(&Job::Remove(folders), &[])?.hear().map(|()| mounts.len())
     }
 
     /// The image of that name, pulled if it is not here and that is allowed.

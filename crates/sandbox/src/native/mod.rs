@@ -79,6 +79,9 @@ impl Native {
         check_lent(options)?;
         zygote::allow_descriptors();
         make_folders(&folder).context(format_args!("cannot make {}", folder.display()))?;
+        if engine.is_none() {
+            check_filesystem(&folder)?;
+        }
         let mut apt = String::new();
         let mut files = vec![("bin/untrusted".to_owned(), UNTRUSTED_SCRIPT.into())];
         if let Some(path) = &options.certificates {
@@ -130,6 +133,20 @@ fn check_lent(options: &Options) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The kernel keeps an overlay's changes on neither of these.
+fn check_filesystem(folder: &Path) -> Result<()> {
+    let (kind, fix) = match rustix::fs::statfs(folder).map(|it| it.f_type as u32) {
+        Ok(0x794c_7630) => (
+            "an overlay filesystem, as a container's own files are",
+            "start the container with `-v /trialrun-cache -e TRIALRUN_CACHE=/trialrun-cache`",
+        ),
+        Ok(0x6969) => ("NFS", "use a local disk: `export TRIALRUN_CACHE=/var/tmp/trialrun-$USER`"),
+        _ => return Ok(()),
+    };
+    let folder = folder.display();
+    Err(Error::new(format!("no sandbox can be made in {folder}, which is on {kind}")).hint(fix))
 }
 
 /// The sandbox's root is none of our users, so it gets open folders, inside a closed one.

@@ -179,7 +179,10 @@ impl Stage<'_> {
                 let tar = self.build.read(*from, |files| files.pack(self.build.native, packing))?;
                 (Backing::Files, Some(Box::new(tar) as Filling))
             }
-            Source::Cache { key, access, .. } => (Backing::Cache(*key, *access), None),
+            Source::Cache { key, access, .. } => {
+                self.build.native.note_cache_mount(*key)?;
+                (Backing::Cache(*key, *access), None)
+            }
             Source::Memory(bytes) => (Backing::Memory(*bytes), None),
             Source::Secret(value, access) => {
                 (Backing::Secret, Some(file(CONTENT.as_ref(), value, *access)?))

@@ -1,6 +1,7 @@
 //! The layer above every image: the mount points and files that a sandbox needs.
 
 use std::io;
+use std::net::Ipv4Addr;
 use std::path::Path;
 
 use tar::EntryType;
@@ -21,7 +22,7 @@ const TRIAL_FOLDERS: [(&str, u32); 5] = [
 /// The way out is in these variables, which `sudo` would drop.
 const SUDO_RULE: &str = "Defaults env_keep += \"http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY APT_CONFIG";
 
-const HOSTS: &str = "127.0.0.1\tlocalhost sandbox\n::1\tlocalhost ip6-localhost ip6-loopback\n";
+const HOSTS: &str = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
 
 /// No such server exists. With a network, lookups are diverted; without, they fail at once.
 const FILES: [(&str, &str); 2] =
@@ -36,7 +37,10 @@ pub fn stub(spec: &Spec, is_trial: bool) -> io::Result<Vec<u8>> {
     tar.0.append_data(&mut header, "etc/sudoers.d/trialrun", rule.as_bytes())?;
     FILES.iter().try_for_each(|(path, text)| tar.file(path, text.as_bytes()))?;
     let services: String = spec.hosts.iter().map(|(name, at)| format!("{at}\t{name}\n")).collect();
-    tar.file("/etc/hosts", format!("{HOSTS}{services}").as_bytes())?;
+    // A server that binds to its own name, or tells it to others, must be within their reach.
+    let is_linked = spec.hosts.iter().any(|it| it.1 == spec.address);
+    let own = if is_linked { spec.address } else { Ipv4Addr::LOCALHOST };
+    tar.file("/etc/hosts", format!("{HOSTS}{own}\tsandbox\n{services}").as_bytes())?;
     let mut mounted =
         spec.folders.iter().filter(|it| !matches!(it.content, Content::Volume { .. }));
     mounted.try_for_each(|it| tar.folder(&it.at, 0o755))?;

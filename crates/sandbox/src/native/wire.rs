@@ -82,9 +82,19 @@ pub struct Layout {
     /// Where, from which layer, and from which folder in it.
     pub shared: Vec<(String, Digest, String)>,
     pub lent: Vec<(String, usize)>,
-    /// Where, and whether read-only. A message follows for each, with the mount if it is another's.
-    pub volumes: Vec<(String, bool)>,
+    /// A message follows for each, with the mount if it is another's.
+    pub volumes: Vec<Volume>,
+    pub judge_has_secrets: bool,
     pub bounds: Bounds,
+}
+
+/// See [`Content::Volume`](crate::Content::Volume).
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Volume {
+    pub at: String,
+    pub home: String,
+    pub read_only: bool,
+    pub fills: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -96,7 +106,8 @@ pub enum Request {
     /// With its own address and the peer's. A message follows, with the peer's network or without.
     Link(Ipv4Addr, Ipv4Addr),
     Share(String),
-    Settle(Command),
+    /// With whether its input stays open.
+    Settle(Command, bool),
     Pulse,
     SparePresent,
     Run(Command),

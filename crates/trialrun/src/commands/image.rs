@@ -42,6 +42,8 @@ pub enum Args {
     List,
     /// Remove an image, and what was built on it
     Remove { name: String },
+    /// Empty the cache mounts of Dockerfiles, while no build runs
+    Prune,
 }
 
 #[derive(clap::Args)]
@@ -68,7 +70,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         Args::Build(args) => return build(args, project),
         other => other,
     };
-    let native = Native::new(&project.sandbox_options()?)?;
+    let native = own_cache(project, None)?;
     let describe = |name: &str, image: &Image| json!({ "name": name, "digest": image.digest() });
     let arrived = |how: &str, name: &str, image: Image| {
         project
@@ -106,12 +108,29 @@ pub fn run(args: Args, project: &Project) -> Outcome {
                 ),
             })
         }
+        Args::Prune => {
+            let count = native.prune()?;
+            project.print(&json!({ "pruned": count }), || format!("Cache mounts emptied: {count}"))
+        }
         Args::Remove { name } => {
             native.remove(&name)?;
             project.print(&json!({ "removed": name }), || format!("Removed {name}"))
         }
     }?;
     Ok(Exit::Done)
+}
+
+/// Refused where trials would look for their images elsewhere.
+fn own_cache(project: &Project, flag: Option<&String>) -> Result<Native> {
+    match flag.or(project.config.sandbox.as_ref()).map(String::as_str) {
+        Some(engine @ ("docker" | "podman")) => Err(Error::new(format!(
+            "the sandbox is {engine}, which keeps its own images"
+        ))
+        .hint(format!(
+            "use `{engine} image`, or set TRIALRUN_SANDBOX=native for trialrun's cache"
+        ))),
+        _ => Native::new(&project.sandbox_options()?),
+    }
 }
 
 fn build(args: BuildArgs, project: &Project) -> Outcome {
@@ -126,11 +145,14 @@ fn build(args: BuildArgs, project: &Project) -> Outcome {
     for image in tasks.iter_mut().map(|it| &mut it.environment.image).filter(|_| args.force_build) {
         *image = image.fallback.take().map_or(image.clone(), |it| *it);
     }
+    let cache = args.name.as_ref().map(|_| own_cache(project, args.sandbox.sandbox.as_ref()));
+    let naming = args.name.zip(cache.transpose()?);
     let settings = flags::settings(project, &args.sandbox, &JudgeFlags::default())?;
     let (engine, mut progress) = (project.engine(store, &args.sandbox)?, Progress::default());
     let built = engine.build_images(&tasks, &settings, &mut |events| progress.show(events))?;
-    if let Some((name, image)) = args.name.zip(built.first().and_then(|it| it.image.clone())) {
-        Native::new(&project.sandbox_options()?)?.name(image, &name)?;
+    if let Some(((name, cache), image)) = naming.zip(built.first().and_then(|it| it.image.clone()))
+    {
+        cache.name(image, &name)?;
     }
     project.print(&json!({ "images": built }), || {
         let digest = |it: &Built| it.digest.map_or("failed".into(), |it| it.short());

@@ -201,6 +201,34 @@ fn a_docker_image_that_cannot_be_had_is_built() {
 }
 
 #[test]
+fn only_a_dockerfile_that_stands_in_or_cannot_is_spoken_of() {
+    let Some(project) = Project::new().with_debian() else { return };
+    project.task("twin-1").dockerfile("");
+    project.task("twin-2").dockerfile("");
+    prebuilt(&project).file("environment/Dockerfile", "FROM scratch\nCOPY missing /");
+    let ran = project.run("run tasks -a oracle").expect(3);
+    assert!(!ran.stderr.contains("in place of"), "{ran}");
+    ran.says("the Dockerfile cannot stand in for it: tasks/one/environment/Dockerfile:2");
+}
+
+#[test]
+fn cache_mounts_are_pruned_and_an_engines_images_are_left_to_it() {
+    let project = Project::new();
+    let cache = project.path("cache");
+    let project = project.env("TRIALRUN_CACHE", cache.display());
+    let build = |check: &str| {
+        let step = format!("FROM host\nRUN --mount=type=cache,target=/c {check} && touch /c/kept");
+        project.task("one").dockerfile("").file("environment/Dockerfile", step);
+        project.run("image build tasks").expect(0);
+    };
+    build("true");
+    build("test -f /c/kept");
+    assert_eq!(project.json("image prune", 0)["pruned"], 1);
+    build("test ! -f /c/kept");
+    project.env("TRIALRUN_SANDBOX", "docker").run("image list").expect(2).says("`docker image`");
+}
+
+#[test]
 fn a_built_image_is_named_and_keeps_its_settings_through_an_archive() {
     let project = Project::new();
     let cache = project.path("cache");

@@ -36,23 +36,41 @@ fn hogs_end_alone(project: &Project, run: &Value, limit: &str) -> Vec<Value> {
     (1..).zip(hogs).map(check).collect()
 }
 
+/// Of three tasks, the one that declares little and the plain one are graded.
+fn only_the_first_is_the_machines_fault(run: &Value, lacking: &str) {
+    let [undeclared, declared, plain] = [0, 1, 2].map(|it| &run["trials"][it]);
+    let said = format!("the machine was short of {lacking}, and `main` ran out");
+    assert_eq!(
+        (&undeclared["fault"]["message"], &undeclared["score"]),
+        (&json!(said), &json!(null)),
+        "{run}"
+    );
+    assert_eq!((&declared["ended"], &declared["score"]), (&json!("limit"), &json!(0.0)), "{run}");
+    assert_eq!(plain["score"], 1.0, "{run}");
+}
+
 /// Runs the binary under a shell script, which ends by running its arguments.
 fn wrapped(project: &Project, wrapper: &[&str], line: &str) -> Value {
     let (run, mut command) = (project.command(line), Command::new(wrapper[0]));
     command.args(&wrapper[1..]).arg(run.get_program()).args(run.get_args()).arg("--json");
     command.envs(run.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let output = command.current_dir(project.path("")).output().unwrap();
-    project.finish(output).expect(0).json()
+    project.finish(output).json()
 }
 
 /// Runs the binary in a memory cgroup of its own, as a cluster's job or a container would.
 fn within_memory(project: &Project, megabytes: u32, line: &str) -> Option<Value> {
     let table = std::fs::read_to_string("/proc/self/cgroup").unwrap();
     let own = table.lines().find_map(|it| Some(it.split_once(":memory:")?.1));
-    let parent = own.map(|it| format!("/sys/fs/cgroup/memory{it}"));
+    // Under v2, only the top group can have both processes and limited groups below it.
+    let (parent, setting) = match own {
+        Some(own) => (format!("/sys/fs/cgroup/memory{own}"), "memory.limit_in_bytes"),
+        None => ("/sys/fs/cgroup".into(), "memory.max"),
+    };
+    let limited = |it: &tempfile::TempDir| it.path().join(setting).exists();
     let group =
-        needs("a cgroup v1 to write to", parent.and_then(|it| tempfile::tempdir_in(it).ok()))?;
-    std::fs::write(group.path().join("memory.limit_in_bytes"), format!("{megabytes}M")).unwrap();
+        needs("a memory cgroup to write to", tempfile::tempdir_in(parent).ok().filter(limited))?;
+    std::fs::write(group.path().join(setting), format!("{megabytes}M")).unwrap();
     let join = format!("echo $$ >{}/cgroup.procs && exec \"$@\"", group.path().display());
     let run = wrapped(project, &["sh", "-c", &join, "sh"], line);
     std::fs::remove_dir(group.keep()).unwrap();
@@ -134,29 +152,43 @@ fn a_disk_hog_ends_only_its_own_trial() {
 }
 
 #[test]
-fn a_hog_that_declares_nothing_leaves_the_machine_some_memory() {
+fn a_machine_that_is_short_of_memory_keeps_some_and_blames_no_agent() {
     let project = Project::new();
     project.task("hog").solve("(head -c 550M /dev/zero; sleep 100) | tail");
+    let hog = project.task("hog-declared").set("environment.memory_mb = 32");
+    hog.solve("(head -c 60M /dev/zero; sleep 2) | tail >/dev/null");
     project.task("plain");
-    let Some(run) = within_memory(&project, 600, "run tasks -a oracle --name r") else { return };
-    hogs_end_alone(&project, &run, "memory");
+    let Some(run) = within_memory(&project, 600, "run tasks -a oracle -r 0") else { return };
+    only_the_first_is_the_machines_fault(&run, "memory");
 }
 
 #[test]
-fn a_hog_that_declares_nothing_leaves_the_disk_some_room() {
+fn a_disk_that_is_short_of_room_keeps_some_and_blames_no_agent() {
     let Some(()) = needs("root", (User::current().uid == 0).then_some(())) else { return };
     let project = Project::new();
     let cache = project.path("small");
     let project = project.env("TRIALRUN_CACHE", cache.display());
     project.task("hog").solve("exec 3>big; rm big; head -c 350M /dev/zero >&3; sleep 100");
+    let hog = project.task("hog-declared").set("environment.storage_mb = 5");
+    hog.solve("head -c 10M /dev/zero >big; sleep 100");
     project.task("plain");
     let mount = "mkdir small && mount -t tmpfs -o size=400m none small && exec \"$@\"";
-    let run = wrapped(
-        &project,
-        &["unshare", "-m", "sh", "-c", mount, "sh"],
-        "run tasks -a oracle --name r",
-    );
-    hogs_end_alone(&project, &run, "storage");
+    let run =
+        wrapped(&project, &["unshare", "-m", "sh", "-c", mount, "sh"], "run tasks -a oracle -r 0");
+    only_the_first_is_the_machines_fault(&run, "storage");
+}
+
+#[test]
+fn a_cache_on_an_overlay_is_refused_with_the_fix() {
+    let Some(()) = needs("root", (User::current().uid == 0).then_some(())) else { return };
+    let project = Project::new();
+    let cache = project.path("merged");
+    let project = project.env("TRIALRUN_CACHE", cache.display()).env("TRIALRUN_SANDBOX", "native");
+    let mount = "mkdir merged && mount -t tmpfs none merged && cd merged && mkdir l u w &&
+        mount -t overlay -o lowerdir=l,upperdir=u,workdir=w none $PWD && cd .. && exec \"$@\"";
+    let found =
+        wrapped(&project, &["unshare", "-m", "sh", "-c", mount, "sh"], "doctor").to_string();
+    assert!(found.contains("on an overlay") && found.contains("-v /trialrun-cache"), "{found}");
 }
 
 #[test]
@@ -262,6 +294,6 @@ fn the_quick_start_needs_no_privilege_and_says_what_isolation_it_got() {
         assert_eq!(isolation["provider"], "native");
         assert!(["files", "network"].iter().all(|it| lists(&isolation["enforced"], it)));
         assert!(lists(&isolation[if has_users { "enforced" } else { "not_enforced" }], "users"));
-        project.run("doctor").says("isolating files, network, processes").says("cpus");
+        project.run("doctor").says("files, network, processes").says("cpus");
     }
 }

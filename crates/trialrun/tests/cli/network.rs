@@ -53,6 +53,26 @@ fn a_sealed_agent_and_what_it_leaves_running_stay_off_the_judges_network() {
 }
 
 #[test]
+fn packets_can_be_captured_unless_the_judge_has_a_password_to_send() {
+    let Some(project) = Project::new().with_debian() else { return };
+    project.task("open").dockerfile("").set("environment.network_mode = 'public'").solve(
+        "python3 - <<END
+from socket import *
+for name, *kind in [('packet', AF_PACKET, SOCK_RAW, 768), ('old', AF_INET, 10, 768),
+        ('raw', AF_INET, SOCK_RAW, 6), ('tcp', AF_INET, SOCK_STREAM, 6), ('udp', AF_INET, SOCK_DGRAM, 0),
+        ('icmp', AF_INET, SOCK_RAW, 1), ('ping', AF_INET, SOCK_DGRAM, 1)]:
+    try: socket(*kind); print(name, end=' ')
+    except PermissionError: pass
+END",
+    );
+    for (name, flag, more) in [("plain", "", "packet old raw "), ("sealed", "--seal", "")] {
+        project.run(&format!("run tasks -a oracle --name {name} {flag}")).expect(0);
+        let opened = &project.json(&format!("show {name}/1"), 0)["agent_output"];
+        assert_eq!(*opened, format!("{more}tcp udp icmp ping "));
+    }
+}
+
+#[test]
 fn a_service_that_never_gets_ready_is_a_fault_that_quotes_it() {
     let Some(project) = Project::new().with_debian() else { return };
     let compose = format!(

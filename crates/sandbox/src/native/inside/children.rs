@@ -32,6 +32,8 @@ pub struct Children {
     foreground: Option<Followed>,
     /// The environment's own command, which runs in the background.
     resident: Option<Followed>,
+    /// The end that keeps its input open.
+    feed: Option<OwnedFd>,
     /// The processes that belong to the environment, not to the agent.
     spared: Present,
     /// The output of commands that have ended. It is read and dropped, or what they left running
@@ -59,7 +61,7 @@ enum Source {
 impl Children {
     pub fn new(launcher: Launcher, gauge: Gauge, signals: OwnedFd) -> Self {
         let (spillways, reports, listeners, errands) = Default::default();
-        let (watch, late, foreground, resident, spared) = Default::default();
+        let (watch, late, foreground, resident, feed, spared) = Default::default();
         Self {
             launcher,
             watch,
@@ -68,6 +70,7 @@ impl Children {
             gauge,
             foreground,
             resident,
+            feed,
             spared,
             spillways,
             reports,
@@ -77,11 +80,13 @@ impl Children {
     }
 
     pub fn start(&mut self, command: Command) -> io::Result<()> {
-        self.follow(command).map(|it| self.foreground = Some(it))
+        self.follow(command, None).map(|it| self.foreground = Some(it))
     }
 
-    pub fn settle(&mut self, command: Command) -> io::Result<()> {
-        self.follow(command).map(|it| self.resident = Some(it))
+    pub fn settle(&mut self, command: Command, open_input: bool) -> io::Result<()> {
+        let input;
+        (input, self.feed) = open_input.then(open_pipe).transpose()?.unzip();
+        self.follow(command, input).map(|it| self.resident = Some(it))
     }
 
     /// The resident's exit so far, and whether its own process has ended.
@@ -94,10 +99,8 @@ impl Children {
         self.spared = Present::now(self.launcher.init.pid.as_raw_pid());
     }
 
-    fn follow(&mut self, command: Command) -> io::Result<Followed> {
-        let mut input = File::from(rustix::fs::memfd_create("input", MemfdFlags::CLOEXEC)?);
-        input.write_all(&command.stdin)?;
-        input.rewind()?;
+    fn follow(&mut self, command: Command, input: Option<OwnedFd>) -> io::Result<Followed> {
+        let input = input.map_or_else(|| holding(&command.stdin), Ok)?;
         let (pipe, output) = output_pipe()?;
         let streams = [input.as_fd(), output.as_fd(), output.as_fd()];
         let pid = self.launch(&command, streams, command.side == Side::Judge)?;
@@ -261,8 +264,12 @@ impl Children {
         while let Ok(Some((pid, status))) = process::wait(WaitOptions::NOHANG) {
             let code = status.exit_status().or(status.terminating_signal().map(|it| 128 + it));
             let code = code.unwrap_or(255);
-            if let Some(command) = self.followed().find(|it| it.pid == pid && !it.ended) {
+            let mut followed = self.foreground.iter_mut().chain(&mut self.resident);
+            if let Some(command) = followed.find(|it| it.pid == pid && !it.ended) {
                 (command.exit.code, command.ended) = (code, true);
+                if code == 128 + libc::SIGKILL && !command.exit.stopped {
+                    self.gauge.note_kill();
+                }
             }
             self.errands.extract_if(.., |it| it.pid == pid).for_each(|it| it.finish(code));
         }
@@ -315,6 +322,12 @@ pub fn open_pipe() -> io::Result<(OwnedFd, OwnedFd)> {
     let (read, write) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
     rustix::fs::fchmod(&write, 0o666.into())?;
     Ok((read, write))
+}
+
+fn holding(bytes: &[u8]) -> io::Result<OwnedFd> {
+    let mut file = File::from(rustix::fs::memfd_create("input", MemfdFlags::CLOEXEC)?);
+    file.write_all(bytes)?;
+    file.rewind().map(|()| file.into())
 }
 
 fn output_pipe() -> io::Result<(OwnedFd, OwnedFd)> {

@@ -1,4 +1,4 @@
-//! The seccomp programs: one that every sandbox runs under, and one that reports the judge's writes.
+//! The seccomp programs: the one that every sandbox runs under, and those that serve the judge.
 
 use libc::{
     BPF_ABS, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ALLOW,
@@ -115,24 +115,27 @@ const REFUSED_FAMILIES: [i32; 9] = [
     libc::AF_VSOCK,
 ];
 const LAST_FAMILY: u32 = 45;
+const SOCKET: (i64, i64) = (libc::SYS_socket, 359);
+
+const ALLOW: u32 = SECCOMP_RET_ALLOW;
+const REFUSE: u32 = SECCOMP_RET_ERRNO | libc::EPERM as u32;
 
 /// Linux and 32-bit Linux, each also with an old version number, and the value that only asks.
 const PERSONALITIES: [u32; 5] = [0, 8, 0x2_0000, 0x2_0008, u32::MAX];
 
 pub const WRITE_FLAGS: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
-/// A call gets the action of the first case (a jump, a value and an action) that its argument
+/// A call gets the action of the first case (an argument, a jump, a value and an action) that it
 /// meets, or else `otherwise`.
 struct Rule {
     numbers: (i64, i64),
-    argument: usize,
-    cases: Vec<(u32, u32, u32)>,
+    cases: Vec<(usize, u32, u32, u32)>,
     otherwise: u32,
 }
 
 impl Rule {
     fn always(numbers: (i64, i64), otherwise: u32) -> Self {
-        Self { numbers, argument: 0, cases: Vec::new(), otherwise }
+        Self { numbers, cases: Vec::new(), otherwise }
     }
 }
 
@@ -140,21 +143,36 @@ impl Rule {
 /// mounts and namespaces, which fail for a command anyway, and `kcmp` and `pidfd_getfd`, which give
 /// no more than `ptrace` does.
 pub fn general() -> Vec<sock_filter> {
-    let (allow, refuse) = (SECCOMP_RET_ALLOW, SECCOMP_RET_ERRNO | libc::EPERM as u32);
-    let mut rules = Vec::from(REFUSED.map(|numbers| Rule::always(numbers, refuse)));
-    let mut cases = Vec::from(REFUSED_FAMILIES.map(|it| (BPF_JEQ, it as u32, refuse)));
-    cases.push((BPF_JGT, LAST_FAMILY, refuse));
-    rules.push(Rule { cases, ..Rule::always((libc::SYS_socket, 359), allow) });
-    let cases = PERSONALITIES.map(|it| (BPF_JEQ, it, allow)).into();
-    rules.push(Rule { cases, ..Rule::always((libc::SYS_personality, 136), refuse) });
+    let mut rules = Vec::from(REFUSED.map(|numbers| Rule::always(numbers, REFUSE)));
+    let mut cases = Vec::from(REFUSED_FAMILIES.map(|it| (0, BPF_JEQ, it as u32, REFUSE)));
+    cases.push((0, BPF_JGT, LAST_FAMILY, REFUSE));
+    rules.push(Rule { cases, ..Rule::always(SOCKET, ALLOW) });
+    let cases = PERSONALITIES.map(|it| (0, BPF_JEQ, it, ALLOW)).into();
+    rules.push(Rule { cases, ..Rule::always((libc::SYS_personality, 136), REFUSE) });
     compile(&rules)
+}
+
+/// Refuses the sockets that see others' TCP traffic. Those that `ping` uses stay.
+pub fn no_capture() -> Vec<sock_filter> {
+    // Of all types, only the obsolete `SOCK_PACKET` has this bit.
+    const OLD_PACKET: u32 = 8;
+    let mut cases = vec![
+        (0, BPF_JEQ, libc::AF_PACKET as u32, REFUSE),
+        (0, BPF_JEQ, libc::AF_NETLINK as u32, ALLOW),
+        (1, BPF_JSET, OLD_PACKET, REFUSE),
+    ];
+    let (closes, waits_not) = (libc::SOCK_CLOEXEC, libc::SOCK_NONBLOCK);
+    let stream = |flags| (1, BPF_JEQ, (libc::SOCK_STREAM | flags) as u32, ALLOW);
+    cases.extend([0, closes, waits_not, closes | waits_not].map(stream));
+    cases.push((2, BPF_JEQ, libc::IPPROTO_TCP as u32, REFUSE));
+    compile(&[Rule { cases, ..Rule::always(SOCKET, ALLOW) }])
 }
 
 pub fn writes() -> Vec<sock_filter> {
     compile(&WRITING.map(|(native, i386, call)| match call {
         Call::Open(_, Some(argument)) => {
-            let cases = vec![(BPF_JSET, WRITE_FLAGS as u32, SECCOMP_RET_USER_NOTIF)];
-            Rule { numbers: (native, i386), argument, cases, otherwise: SECCOMP_RET_ALLOW }
+            let cases = vec![(argument, BPF_JSET, WRITE_FLAGS as u32, SECCOMP_RET_USER_NOTIF)];
+            Rule { numbers: (native, i386), cases, otherwise: ALLOW }
         }
         _ => Rule::always((native, i386), SECCOMP_RET_USER_NOTIF),
     }))
@@ -177,10 +195,9 @@ fn compile(rules: &[Rule]) -> Vec<sock_filter> {
         for rule in rules {
             let number = if architecture == NATIVE { rule.numbers.0 } else { rule.numbers.1 };
             let Ok(number) = u32::try_from(number) else { continue };
-            let mut body =
-                Vec::from_iter(rule.cases.first().map(|_| load(16 + 8 * rule.argument as u32)));
-            for &(jump, value, action) in &rule.cases {
-                body.extend([unless(jump, value, 1), give(action)]);
+            let mut body = Vec::new();
+            for &(argument, jump, value, action) in &rule.cases {
+                body.extend([load(16 + 8 * argument as u32), unless(jump, value, 1), give(action)]);
             }
             body.push(give(rule.otherwise));
             part.push(unless(BPF_JEQ, number, body.len()));

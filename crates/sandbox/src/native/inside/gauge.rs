@@ -8,7 +8,7 @@ use super::processes::{Process, Tally};
 use super::root::Root;
 use super::sys;
 use super::usage::{Files, Folders, Memory};
-use crate::hierarchy::free_on_machine;
+use crate::hierarchy::{figure, free_on_machine, text};
 use crate::tree;
 
 /// The pause between samples, which doubles while nothing stirs.
@@ -24,6 +24,8 @@ const SHARE: u64 = 3;
 const DECLARED_SHARE: u64 = 19;
 /// One that holds no more than this is not why the machine is full.
 const MODEST: u64 = 256 << 20;
+/// A machine that cannot give a sandbox this much, or less if that is all it declares, is short.
+const FAIR: u64 = 2 << 30;
 
 pub struct Breach {
     pub limit: Limit,
@@ -58,6 +60,8 @@ pub struct Gauge {
     survey: Survey,
     /// What was on the disk when the judge began, which does not count against it.
     inherited: Option<u64>,
+    /// How often the kernel had killed for memory when the first sample was taken.
+    kills_before: Option<u64>,
 }
 
 struct Survey {
@@ -92,7 +96,27 @@ impl Gauge {
             lost_sec,
             survey,
             inherited,
+            kills_before: None,
         })
+    }
+
+    /// What the machine is short of. It is asked before anything runs, so no agent can sway it.
+    pub fn scarce(&self) -> Vec<Limit> {
+        let rooms =
+            [(Limit::Memory, self.memory_room(0)), (Limit::Storage, self.folders.free_on_disk())];
+        let is_short = |&(limit, room): &(Limit, u64)| match limit.declared_in(&self.bounds.limits)
+        {
+            Some(declared) => share_of(room, DECLARED_SHARE) < declared.min(FAIR),
+            None => share_of(room, SHARE) < FAIR,
+        };
+        rooms.into_iter().filter(is_short).map(|it| it.0).collect()
+    }
+
+    /// A command was killed outright, which may have been the kernel's doing.
+    pub fn note_kill(&mut self) {
+        if !self.bounds.memory_is_held && self.kills_before.is_some_and(|it| it < kernel_kills()) {
+            self.reading.exceeded.get_or_insert(Limit::Memory);
+        }
     }
 
     /// A command is about to begin. One that is soon over is never sampled.
@@ -119,6 +143,9 @@ impl Gauge {
     /// A `thorough` one counts the files however long that takes.
     pub fn sample(&mut self, thorough: bool) -> Option<Breach> {
         let began = Instant::now();
+        if !thorough {
+            self.kills_before.get_or_insert_with(kernel_kills);
+        }
         let mut processes = Tally::all();
         processes.retain(|it| it.id != self.init);
         let stirred = processes != self.processes;
@@ -194,12 +221,14 @@ impl Gauge {
             Some(_) if self.bounds.memory_is_held => u64::MAX,
             Some(declared) => declared,
             None if held <= MODEST => MODEST,
-            None => {
-                let without_it = free_on_machine().map(|free| free + held);
-                let room = without_it.into_iter().chain(self.bounds.room).min();
-                share_of(room.unwrap_or(u64::MAX), SHARE)
-            }
+            None => share_of(self.memory_room(held), SHARE),
         }
+    }
+
+    /// What would be free without this sandbox.
+    fn memory_room(&self, held: u64) -> u64 {
+        let without_it = free_on_machine().map(|free| free + held);
+        without_it.into_iter().chain(self.bounds.room).min().unwrap_or(u64::MAX)
     }
 
     fn check_storage(&mut self, thorough: bool) -> Option<Breach> {
@@ -249,6 +278,10 @@ impl Gauge {
 /// So much of `room` that it is `share` times what is left.
 fn share_of(room: u64, share: u64) -> u64 {
     (room / (share + 1) * share).max(MODEST)
+}
+
+fn kernel_kills() -> u64 {
+    figure(&text("/proc/vmstat"), "oom_kill").unwrap_or(0)
 }
 
 fn megabytes(bytes: u64) -> u64 {

@@ -55,6 +55,8 @@ impl Init {
         }
         let handle = process::pidfd_open(pid, PidfdFlags::empty())?;
         thread::move_into_thread_name_spaces(handle.as_fd(), Space::NETWORK)?;
+        // As under Docker, any user may ping. Only now does the kernel know these ids.
+        let _ = fs::write("/proc/sys/net/ipv4/ping_group_range", format!("0 {}", users.count - 1));
         seal_kernel_settings(users.are_real)?;
         channel.receive::<Answer<()>>()?.map_err(io::Error::other)?;
         Ok(Self { pid, handle, channel })

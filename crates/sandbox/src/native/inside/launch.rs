@@ -40,6 +40,7 @@ pub struct Launcher {
     /// A process joins each cgroup by writing to these.
     pub cgroups: Vec<OwnedFd>,
     pub bounds: Bounds,
+    pub judge_has_secrets: bool,
 }
 
 impl Launcher {
@@ -102,6 +103,9 @@ impl Launcher {
             let listener = sys::install_listener(&filter::writes()).doing("watch the judge")?;
             report.send_with::<Answer<()>>(&Ok(()), &[listener.as_fd()])?;
         }
+        if self.judge_has_secrets && command.side == Side::Agent {
+            sys::install_filter(&filter::no_capture()).doing("keep the judge's traffic private")?;
+        }
         self.limit()?;
         self.give_up_privileges(&account)?;
         process::chdir(&command.workdir)
@@ -143,9 +147,9 @@ impl Launcher {
         if self.ids == 1 {
             return match (account.uid, account.gid) {
                 (0, 0) => Ok(()),
-                _ => {
-                    Err(io::Error::other("with no subordinate ids, a sandbox has no user but root"))
-                }
+                _ => Err(io::Error::other(
+                    "with no subordinate ids, a sandbox has no user but root; `trialrun doctor` gives the fix",
+                )),
             };
         }
         let (uid, gid) = (Uid::from_raw(account.uid), Gid::from_raw(account.gid));

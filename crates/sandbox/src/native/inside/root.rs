@@ -78,10 +78,10 @@ impl Root {
         enter_root(STAGE)?;
         process::fchdir(cache)?;
         let folder = tree::open_folder(CWD, "/")?;
-        for (at, read_only) in &layout.volumes {
+        for volume in &layout.volumes {
             let ((), mut shared) = channel.receive_with()?;
-            volumes::attach(&folder, at.as_ref(), shared.pop(), *read_only)
-                .doing(format_args!("mount a volume on {at}"))?;
+            volumes::attach(&folder, volume, shared.pop(), scratch)
+                .doing(format_args!("mount a volume on {}", volume.at))?;
         }
         if layout.restore.is_none() {
             make_workdir(&folder, layout.workdir.as_ref(), layout.owner.as_deref())

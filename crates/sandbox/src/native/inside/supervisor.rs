@@ -39,12 +39,13 @@ pub fn supervise(
     let started = Root::enter(channel, &layout, scratch).and_then(|root| {
         let (init, bounds) = (Init::start(users)?, layout.bounds.clone());
         let gauge = Gauge::new(bounds.clone(), &root, &layout.private, init.pid.as_raw_pid())?;
-        let launcher = Launcher { init, ids: users.count, cgroups, bounds };
+        let (scarce, judge_has_secrets) = (gauge.scarce(), layout.judge_has_secrets);
+        let launcher = Launcher { init, ids: users.count, cgroups, bounds, judge_has_secrets };
         let children = Children::new(launcher, gauge, sys::child_signals()?);
-        Ok(Supervisor { channel, root, children })
+        Ok((Supervisor { channel, root, children }, scarce))
     });
-    answer(channel, started.as_ref().map(drop))?;
-    let mut supervisor = started?;
+    answer(channel, started.as_ref().map(|it| &it.1))?;
+    let (mut supervisor, _) = started?;
     let committing = supervisor.serve();
     sys::signal_all(libc::SIGKILL);
     // The flag is `__WALL`: init too.
@@ -79,7 +80,9 @@ impl Supervisor<'_> {
                 Request::Share(at) => {
                     self.hand_over(volumes::share(&root.folder, at.as_ref()).map(|it| vec![it]))
                 }
-                Request::Settle(command) => answer(channel, self.children.settle(command)),
+                Request::Settle(command, open_input) => {
+                    answer(channel, self.children.settle(command, open_input))
+                }
                 Request::Pulse => {
                     let (exit, has_ended) = self.children.resident().unwrap_or_default();
                     channel.send::<Answer<_>>(&Ok(Pulse { exit, has_ended, ..pulse::pulse() }))

@@ -207,7 +207,10 @@ fn a_sandbox_that_falls_silent_under_the_agent_is_a_fault_and_ends() {
     let project = Project::new();
     project.task("t").solve("sleep 100").set("agent.timeout_sec = 2");
     let trial = &with_silent(2, "sleep 100", project)[0];
-    assert_eq!(fault(trial), "cannot run a command: the sandbox did not answer within 3 s");
+    assert_eq!(
+        fault(trial),
+        "cannot run a command on the agent's side: the sandbox did not answer within 3 s"
+    );
     assert!(trial.tries[0].diff.is_none());
 }
 
@@ -216,7 +219,10 @@ fn a_sandbox_that_falls_silent_under_the_judge_is_a_fault_and_ends() {
     let project = Project::new();
     project.task("t").test("sleep 100").set("verifier.timeout_sec = 2");
     let trial = &with_silent(2, "sleep 100", project)[0];
-    assert_eq!(fault(trial), "cannot run a command: the sandbox did not answer within 3 s");
+    assert_eq!(
+        fault(trial),
+        "cannot run the judge's command: the sandbox did not answer within 3 s"
+    );
     assert!(trial.tries[0].diff.is_some());
 }
 
