@@ -68,10 +68,18 @@ impl<'a> Layers<'a> {
 
     /// A step's own script comes before the task's checks.
     fn method(&self) -> Method {
+        let printed = self.task.root.get("trialrun").get("printed");
         let checks = |reader: &Reader<'a>| reader.root.get("trialrun").get("checks");
         let decides =
             |it: &&Reader<'a>| checks(it).exists() || it.has(&it.folder.own("tests/test.sh"));
-        checks::method(&checks(self.step.filter(decides).unwrap_or(self.task)))
+        let method = checks::method(&checks(self.step.filter(decides).unwrap_or(self.task)));
+        if !printed.exists() {
+            return method;
+        }
+        if method != Method::Script {
+            printed.error("a judge has either checks or a printed score", "remove one of them");
+        }
+        crate::printed::printed(&printed).map_or(method, Method::Printed)
     }
 
     fn tests(&self, method: &Method) -> Result<Option<Digest>> {
@@ -82,7 +90,7 @@ impl<'a> Layers<'a> {
         if let Some(step) = self.step {
             files = files.under(of(step)?);
         }
-        if *method == Method::Script && !files.has_file("test.sh") {
+        if !matches!(method, Method::Criteria(_)) && !files.has_file("test.sh") {
             let folder = self.step.unwrap_or(self.task).folder;
             let path = folder.own("tests/test.sh");
             let hint = match folder.has(&path)? {

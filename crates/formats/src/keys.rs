@@ -17,6 +17,7 @@ pub const TRIALRUN: &[&str] = &[
     "reply_file",
     "attempts",
     "phases",
+    "printed",
 ];
 
 pub const PHASES: &[&str] =

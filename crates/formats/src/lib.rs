@@ -21,6 +21,7 @@ mod keys;
 mod network;
 mod offer;
 mod pack;
+mod printed;
 mod report;
 mod search;
 mod steps;
@@ -30,6 +31,7 @@ mod visibility;
 mod write;
 
 pub use agent::{builtin_agent, choices, load_agent, load_embedded_agent};
+pub use foreign::load_agent_with_model;
 pub use pack::stays_inside;
 pub use search::{Loaded, load_each, load_tasks};
 pub use task::load_embedded_task;

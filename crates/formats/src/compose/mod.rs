@@ -12,6 +12,7 @@ mod wiring;
 use trialrun_core::{Environment, MAIN, Recipe, Result, Sidecar};
 
 use self::node::{File, Node};
+pub use self::variables::LOGS;
 use self::variables::Variables;
 use crate::environment::Place;
 use crate::folder::is_misnamed;

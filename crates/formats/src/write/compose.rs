@@ -10,7 +10,9 @@ use trialrun_core::{
 use super::dockerfile::render;
 use super::output::Output;
 use super::settings::joined;
+use super::unlay::{is_laid, unlay};
 use super::{place, plain_name};
+use crate::compose::LOGS;
 
 pub const COMPOSE_FILE: &str = "docker-compose.yaml";
 
@@ -23,6 +25,11 @@ pub fn write(main: &Environment, home: &str, output: &mut Output) -> Result<Opti
         let (folder, mut recipe) = (format!("services/{}", plain_name(name)), member.image.clone());
         if recipe.fallback.take().is_some() {
             output.notes.insert("the Dockerfile that its image falls back on is left out".into());
+        }
+        // Only what is laid last can be a mount.
+        let mounted = recipe.steps.iter().rev().take_while(|it| is_laid(it)).count();
+        if recipe.all_steps().filter(|it| is_laid(it)).count() > mounted {
+            recipe = unlay(&recipe, None, output)?;
         }
         let volumes = volumes(member, &mut recipe, (home, &folder), &mut shared, output)?;
         let image = match recipe.is_only_a_name() {
@@ -101,6 +108,12 @@ fn volumes(
     let mount = |kind, source: &str, at: &str, read_only| json!({ "type": kind, "source": source, "target": escaped(at), "read_only": read_only });
     let mut mounts = Vec::new();
     for volume in &member.service.volumes {
+        if let Some(logs) = volume.name.strip_prefix('-').filter(|it| it.starts_with('/')) {
+            let source =
+                LOGS.iter().find(|it| it.1 == logs).map(|it| format!("${{HOST_{}_PATH}}", it.0));
+            mounts.extend(source.map(|it| mount("bind", &it, &volume.at, volume.read_only)));
+            continue;
+        }
         if !is_bound(&volume.name) {
             mounts.push(mount("volume", &volume.name, &volume.at, volume.read_only));
             continue;
@@ -153,6 +166,7 @@ fn wiring(member: &Environment, members: &BTreeMap<&str, &Environment>) -> Value
         "entrypoint": service.entrypoint.as_ref().map(argv),
         "command": service.command.as_ref().map(argv),
         "user": service.user,
+        "stdin_open": service.open_input.then_some(true),
         "healthcheck": service.health.as_ref().map(health),
         "depends_on": BTreeMap::from_iter(waiting),
         "networks": BTreeMap::from_iter(service.networks.iter().map(|it| (it, &aliases))),

@@ -7,6 +7,7 @@ mod output;
 mod place;
 mod script;
 mod settings;
+mod unlay;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -15,7 +15,7 @@ const MAX_DOCKERFILE_BYTES: u64 = 1 << 20;
 
 pub struct Output<'a> {
     pub root: PathBuf,
-    blobs: &'a dyn Blobs,
+    pub blobs: &'a dyn Blobs,
     pub notes: BTreeSet<String>,
     pub not_for_harbor: BTreeSet<String>,
 }

@@ -1,20 +1,25 @@
 //! An environment as a table of `task.toml` and a folder.
 
 use serde_json::{Value, json};
-use trialrun_core::{Environment, Health, Network, Operation, Recipe, Result, Service};
+use trialrun_core::{Environment, Health, Network, Recipe, Result, Service};
 
 use super::compose::{self, COMPOSE_FILE};
 use super::dockerfile::{parsed, render};
 use super::output::Output;
 use super::settings::{joined, quoted};
+use super::unlay::unlay;
 
 const IGNORE_FILES: [&str; 2] = [".dockerignore", "Dockerfile.dockerignore"];
 
 /// Writes what defines its images into `home`, and gives its table.
 pub fn write(environment: &Environment, home: &str, output: &mut Output) -> Result<Value> {
-    let image = &environment.image;
     output.folder(home)?;
     let is_alone = environment.sidecars.is_empty() && environment.service == Service::default();
+    let image = &if is_alone {
+        unlay(&environment.image, None, output)?
+    } else {
+        environment.image.clone()
+    };
     let is_named = image.is_only_a_name();
     let built = if is_named { image.fallback.as_deref() } else { Some(image) };
     let name = match built {
@@ -76,9 +81,8 @@ pub fn health(health: &Health) -> Value {
 /// written, if that takes a compose file.
 fn write_build(recipe: &Recipe, home: &str, output: &Output) -> Result<bool> {
     let top = output.top(recipe.context)?;
-    let is_laid = recipe.steps.iter().any(|it| matches!(it.operation, Operation::Lay { .. }));
     let is_told = recipe.foreign.iter().any(|it| it.target.is_some() || !it.arguments.is_empty());
-    if is_laid || is_told || top.has(COMPOSE_FILE) {
+    if is_told || top.has(COMPOSE_FILE) {
         return Ok(false);
     }
     if top.has("Dockerfile") {

@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value, json};
 use trialrun_core::{
-    Collect, Context, Course, Criterion, Direction, Environment, Judge, MAIN, Method, Operation,
-    Result, Rule, Scoring, Separate, Step, Task, Total, Transport,
+    Collect, Context, Course, Criterion, Direction, Environment, Judge, MAIN, Method, Recipe,
+    Result, Rule, Scoring, Separate, Task, Total, Transport,
 };
 
 use super::output::Output;
-use super::{inexpressible, place, plain_name, script};
+use super::unlay::unlay;
+use super::{place, plain_name, script};
 use crate::judge::DEFAULT_SUBMISSION_MB;
 use crate::steps::is_step_name;
 use crate::task::is_task_name;
@@ -154,8 +155,12 @@ fn steps(task: &Task, course: &Course, output: &mut Output) -> Result<Value> {
 /// The instruction, solution and judge of a task or a step.
 fn work(task: &Task, home: &str, output: &mut Output) -> Result<Value> {
     let (judge, tests) = (&task.judge, format!("{home}tests"));
-    if let Method::Printed(_) = judge.method {
-        return Err(inexpressible("a judge whose score is read from what it prints"));
+    let printed = match &judge.method {
+        Method::Printed(printed) => Some(printed),
+        _ => None,
+    };
+    if printed.is_some() {
+        output.warn_of_harbor("it reads no score from what a judge prints");
     }
     output.file(&format!("{home}instruction.md"), &task.instruction)?;
     output.unpack(&format!("{home}solution"), task.solution.as_ref().map(|it| it.files))?;
@@ -200,8 +205,7 @@ fn work(task: &Task, home: &str, output: &mut Output) -> Result<Value> {
         "environment_mode": own_place.map(|_| "separate"),
         "environment": environment,
     });
-    let ours =
-        json!({ "checks": checks, "submission": submission, "allow_change": judge.allow_change });
+    let ours = json!({ "checks": checks, "printed": printed, "submission": submission, "allow_change": judge.allow_change });
     Ok(json!({
         "verifier": joined([verifier, place::network(judge.network.as_ref())]),
         "trialrun": joined([ours, scoring(&judge.scoring)]),
@@ -224,14 +228,7 @@ fn judges_place(
 ) -> Result<Value> {
     let mut own = own.clone();
     if judge.files.is_some() {
-        if own.image.context.is_some() {
-            return Err(inexpressible("tests beside a judge's image that is built from files"));
-        }
-        (own.image.context, own.image.fallback) = (judge.files, None);
-        let is_laid = |it: &Step| matches!(it.operation, Operation::Lay { .. });
-        let at = own.image.steps.iter().position(is_laid).unwrap_or(own.image.steps.len());
-        let operation = Operation::copy(".", "/tests/");
-        own.image.steps.insert(at, Step { place: String::new(), operation });
+        own.image = Recipe { fallback: None, ..unlay(&own.image, judge.files, output)? };
     }
     place::write(&own, home, output)
 }
