@@ -40,6 +40,9 @@ impl Scorecard {
         let graded = trial.zip(verdict).filter(|it| it.1.score.is_some());
         let (outcome, review) = graded.map_or((None, None), |it| outcome_and_review(task, it.1));
         let (confidence, because) = match graded {
+            Some((trial, verdict)) if trial.reported.is_some() && verdict.basis != Basis::Human => {
+                (Confidence::Low, "its verdict is self-reported")
+            }
             Some((_, verdict)) => confidence(verdict, outcome.is_some()),
             None => (Confidence::None, "it has no score"),
         };

@@ -4,8 +4,9 @@ set -u
 logs=/logs/verifier
 command=$(</tests/command)
 # The submission is read-only here.
-work=/tmp/workspace
-mkdir -p "$work" && cp -a /workspace/. "$work" || exit
+work=/tmp/workspace untouched=/tmp/untouched
+mkdir -p "$work" "$AGENT_BENCH_ARTIFACTS_DIR"
+cp -a /workspace/. "$work" && cp -a /tests/fixture "$untouched" || exit
 case $command in *node*--test*) is_tap=1 ;; *) is_tap=0 ;; esac
 
 # A runner's account of its own usage is no work.
@@ -20,7 +21,7 @@ restore_tests() {
         find "$work" -name node_modules -prune -o ! -type d \( -path '*/test/*' \
             -o -path '*/tests/*' -o -name '*[._-]test.*js' -o -name '*[._-]test.*ts' \) -print0 |
             while IFS= read -rd '' path; do
-                [ -e "/untouched/${path#"$work"/}" ] || rm -f "$path"
+                [ -e "$untouched/${path#"$work"/}" ] || rm -f "$path"
             done
     fi
     while IFS= read -rd '' path; do
@@ -29,7 +30,7 @@ restore_tests() {
             folder+=/${rest%%/*} rest=${rest#*/}
             if [ -L "$folder" ] || [ ! -d "$folder" ]; then rm -f "$folder" && mkdir "$folder"; fi
         done
-        rm -rf "${work:?}/$path" && cp -P "/untouched/$path" "$work/$path" || return
+        rm -rf "${work:?}/$path" && cp -P "$untouched/$path" "$work/$path" || return
     done </tests/restored
 }
 
@@ -53,10 +54,10 @@ verify() {
 }
 
 is_idle=0
-[ "$(contents /untouched)" = "$(contents "$work")" ] && is_idle=1
+[ "$(contents "$untouched")" = "$(contents "$work")" ] && is_idle=1
 restore_tests || exit
 
-verify /untouched "$logs/untouched.log"
+verify "$untouched" "$logs/untouched.log"
 before=("$code" "$passed" "$total")
 read -r program _ <<<"$command"
 if ((code == 127)) && [[ $program =~ ^[[:alnum:]_.-]+$ ]] && ! command -v "$program" >/dev/null; then

@@ -93,6 +93,9 @@ fn credit_is_for_what_the_agent_adds_to_the_fixture() {
     assert_eq!(run["trials"][1]["metrics"]["verified"], 0.5);
     assert_eq!(run["trials"][1]["metrics"]["untouched"], 0.25);
     assert_eq!(project.json("regrade r", 0)["summary"], run["summary"]);
+    project.run("convert benchmarks -o native").expect(0);
+    let native = project.json(&format!("run native -a agents/partial.md {ON_HOST}"), 0);
+    assert_eq!(native["trials"][0]["metrics"], run["trials"][1]["metrics"]);
 }
 
 #[test]
@@ -217,6 +220,7 @@ fn reviews_are_kept_apart_and_need_a_model() {
     assert!(server.requests().iter().any(|it| is_review(&it.last_user_text)));
     assert_eq!(means(&project.json("report r", 0)["leaderboard"]["standings"]), [1.0, 0.0]);
     project.run("compare r --json").says("Review-only tasks are left out").says("\"tasks\":1,");
+    project.run("export r --format junit").says("review-only; the review gave 0.750");
     project.run("show r").says("kitchen/menu (review-only)").says("Review-only tasks: opinions");
 }
 
@@ -239,6 +243,7 @@ fn broken_files_get_file_line_and_cause() {
         ("fixtures/list", "../..", ":17: `../..` is not inside"),
         ("Fixture Dir: fixtures/list", "", ":18: `Verify Command` needs a `Fixture Dir`"),
         ("Verify Command", "Verfy Command", ":18: `Verfy Command` is not known"),
+        ("sh verify", "sh\u{a0}verify", ":18: `Verify Command` cannot be"),
         ("60000", "1 min", ":19: `Timeout Ms` cannot be `1 min`"),
         ("## Metadata", "## Metdata", ":21: `Metdata` is not a known section"),
         (": low", ": easy", ":22: `Difficulty` cannot be `easy`"),

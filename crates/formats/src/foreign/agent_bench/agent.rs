@@ -134,7 +134,7 @@ fn assemble(entry: &Path, blobs: &dyn Blobs, report: &Report) -> Result<Agent> {
     let digest = Some(files.pack(blobs)?);
     if let Some(runner) = runner(&page) {
         // With the space, a command that is wholly `${NAME}` does not ask for a host variable.
-        env.insert("TRIALRUN_RUNNER".into(), format!("{} ", runner.value));
+        env.insert("TRIALRUN_RUNNER".into(), format!("{} ", runner.command()?));
         let command = include_str!("../../../data/agent-bench/runner.sh").into();
         return Ok(Agent::new(name, Program::Command { command, files: digest, env }));
     }

@@ -153,6 +153,12 @@ impl Field<'_> {
         found.ok_or_else(|| self.refuse(format!("one of: {}", choices.join(", "))))
     }
 
+    /// A shell would take a pasted space for part of a word, and fail in every trial.
+    pub fn command(&self) -> Result<&str> {
+        let is_plain = !self.value.contains(|it: char| it.is_whitespace() && !it.is_ascii());
+        is_plain.then_some(self.value).ok_or_else(|| self.refuse("it with no non-breaking space"))
+    }
+
     pub fn flag(&self) -> Result<bool> {
         self.choice(&["yes", "no", "true", "false", "1", "0"])
             .map(|it| matches!(it, "yes" | "true" | "1"))

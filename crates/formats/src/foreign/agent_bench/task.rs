@@ -17,7 +17,7 @@ use crate::report::Report;
 use crate::text::unreadable;
 
 pub const WORKSPACE: &str = "/workspace";
-/// The fixture's name in a build's context.
+/// The fixture's name in a build's context, and among the judge's files.
 pub const FIXTURE: &str = "fixture/";
 const ARTIFACTS: &str = "/artifacts";
 const ANSWER: &str = "/workspace/answer.md";
@@ -92,7 +92,7 @@ pub fn read(path: &Path, blobs: &dyn Blobs, report: &Report) -> Result<Task> {
     });
     let files = files.transpose()?;
     let mut environment = reader.environment(path, [&suite_key, &task_key]);
-    let bare = environment.clone();
+    let bare = Environment { image: Recipe::named(&environment.image.from), ..environment.clone() };
     if let Some(files) = &files {
         environment.image.context = Some(files.pack(blobs)?);
         environment.image.steps.push(step(path, Operation::copy(FIXTURE, ".")));
@@ -105,13 +105,10 @@ pub fn read(path: &Path, blobs: &dyn Blobs, report: &Report) -> Result<Task> {
                 "\n## Sandbox\nWorkspace: {WORKSPACE}\nVerify Command: {}\n{limits}",
                 command.value
             );
-            let mut own = bare;
-            own.image.context = environment.image.context;
-            own.image.steps.push(step(path, Operation::copy(FIXTURE, verifier::UNTOUCHED)));
             let timeout = reader.get("Sandbox", "Timeout Ms", Field::amount).unwrap_or(120_000.0);
             let scripts = fixture.as_ref().map_or(Ok(None), |it| it.text("package.json"));
             let tests = verifier::tests(command, scripts.ok().flatten(), files, report);
-            verifier::judge(command.value, &tests, timeout / 1000.0, own, blobs)?
+            verifier::judge(command.command()?, (files, &tests), timeout / 1000.0, bare, blobs)?
         }
         (Some(command), None) => {
             let error = command.error("`Verify Command` needs a `Fixture Dir` to run in");

@@ -5,12 +5,9 @@ use trialrun_core::{Blobs, Environment, Judge, Method, Result, Separate};
 
 use super::markdown::Field;
 use super::task::{FIXTURE, WORKSPACE};
-use crate::folder::Folder;
-use crate::pack::{Contents, Part};
+use crate::pack::Contents;
 use crate::report::Report;
 
-/// Where the judge's image has the fixture as it was.
-pub const UNTOUCHED: &str = "/untouched/";
 const MAX_WORKSPACE_BYTES: u64 = 2 << 30;
 
 const TEST_FOLDERS: [&str; 4] = ["test", "tests", "__tests__", "e2e"];
@@ -61,23 +58,18 @@ fn words(command: &str) -> impl Iterator<Item = &str> {
 
 pub fn judge(
     command: &str,
-    tests: &[String],
+    (fixture, tests): (&Contents, &[String]),
     seconds: f64,
     environment: Environment,
     blobs: &dyn Blobs,
 ) -> Result<Judge> {
     let (list, limit) =
         (String::from_iter(tests.iter().flat_map(|it| [it, "\0"])), seconds.to_string());
-    let files: [(&str, &[u8]); 4] = [
-        ("tests/test.sh", include_bytes!("../../../data/agent-bench/test.sh")),
-        ("tests/command", command.as_bytes()),
-        ("tests/restored", list.as_bytes()),
-        ("tests/seconds", limit.as_bytes()),
-    ];
-    let (folder, report) = (Folder::in_memory("agent-bench", &files), Report::default());
+    let script = include_str!("../../../data/agent-bench/test.sh");
+    let own = [("test.sh", script), ("command", command), ("restored", &list), ("seconds", &limit)];
     let (include, exclude) = (vec![WORKSPACE.into()], Vec::new());
     Ok(Judge {
-        files: Some(Contents::of(&folder, Part::Tests, &[], &report)?.pack(blobs)?),
+        files: Some(fixture.pack_after(&own, blobs)?),
         // The command may run twice.
         timeout_sec: 2.0 * seconds + 60.0,
         separate: Some(Separate { environment, include, exclude, max_bytes: MAX_WORKSPACE_BYTES }),

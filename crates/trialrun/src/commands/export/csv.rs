@@ -10,13 +10,14 @@ use crate::view::word;
 
 type Column = (&'static str, fn(&TrialRow) -> String);
 
-const COLUMNS: [Column; 19] = [
+const COLUMNS: [Column; 20] = [
     ("id", |it| text(&it.id)),
     ("task", |it| text(it.task)),
     ("agent", |it| text(it.agent)),
     ("attempt", |it| it.attempt.to_string()),
     ("status", |it| word(&it.status)),
     ("score", |it| number(it.score)),
+    ("review_only", |it| it.review_only.to_string()),
     ("claimed_score", |it| number(it.claimed_score)),
     ("ended", |it| word(&it.ended)),
     ("claim", |it| word(&it.claim)),

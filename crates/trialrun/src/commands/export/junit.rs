@@ -42,6 +42,9 @@ fn element<'a, W: Write>(
 /// The element that says why a trial did not pass, and its message.
 fn shortfall(row: &TrialRow) -> Option<(&'static str, String)> {
     match (row.status, row.fault) {
+        (Status::Scored, _) if row.review_only => {
+            Some(("skipped", format!("review-only; the review gave {}", score(row.score))))
+        }
         (Status::Scored, _) if row.score == Some(1.0) => None,
         (Status::Scored, _) => Some(("failure", format!("scored {}", score(row.score)))),
         (Status::Suspect, _) => Some(("failure", "suspect, so scored 0".into())),
