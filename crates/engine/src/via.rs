@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use trialrun_core::{Context, Error, Event, Method, Model, Output, Result, Settings, Task};
+use trialrun_core::{Context, Error, Event, Model, Output, Result, Settings, Task};
+use trialrun_formats::harbor_job::ignored_by_harbor;
 
 use crate::keep::{JobOptions, import_job};
 use crate::variables::asked;
@@ -70,8 +71,12 @@ impl Engine {
         ]);
         let status = self.harbor(&config(job, &id, &jobs, pace), &env, &jobs, &log)?;
         drop(lease);
-        let options =
-            JobOptions { name: Some(id), tasks: None, score_range: job.settings.score_range };
+        let options = JobOptions {
+            name: Some(id),
+            tasks: None,
+            score_range: job.settings.score_range,
+            secrets: secrets(&env),
+        };
         let failure = || {
             let mut output = Output::default();
             output.push(&fs::read(&log).unwrap_or_default());
@@ -137,6 +142,17 @@ fn is_in(names: &str, name: &str) -> bool {
     names.split_whitespace().any(|it| it == name || it.ends_with('_') && name.starts_with(it))
 }
 
+/// The longest first, as one may hold another. A short value is no key, and masking it would
+/// spoil other text.
+fn secrets(env: &BTreeMap<String, String>) -> Vec<String> {
+    let is_secret =
+        |name: &str| ["KEY", "SECRET", "TOKEN", "PASSWORD"].iter().any(|it| name.contains(it));
+    let found = env.iter().filter(|(name, value)| is_secret(name) && value.len() >= 12);
+    let mut values: Vec<_> = found.map(|it| it.1.clone()).collect();
+    values.sort_by_key(|it| std::cmp::Reverse(it.len()));
+    values
+}
+
 fn check(task: &Task, env: &BTreeMap<String, String>, allowed: &[String]) -> Result<()> {
     let refuse = |why: &str, hint: &str| {
         Err(Error::new(format!("task `{}` {why}", task.name)).at(&task.source, None).hint(hint))
@@ -145,12 +161,14 @@ fn check(task: &Task, env: &BTreeMap<String, String>, allowed: &[String]) -> Res
         return refuse("is held out, so it is not handed to Harbor", "run it here");
     }
     let folder = Path::new(&task.source);
-    let is_scripted = task.judges().all(|it| it.method == Method::Script);
-    if !(folder.is_absolute() && folder.join("task.toml").is_file() && is_scripted) {
+    if !(folder.is_absolute() && folder.join("task.toml").is_file()) {
         return refuse(
             "is not a folder that Harbor can run",
             "--via takes folders with a task.toml and a tests/test.sh",
         );
+    }
+    if let Some(key) = ignored_by_harbor(folder) {
+        return refuse(&format!("has `{key}`, which Harbor would ignore"), "run it here");
     }
     let solutions = task.solutions().map(|it| &it.env);
     let declared = task.environments().map(|it| &it.env).chain(task.judges().map(|it| &it.env));

@@ -1,4 +1,4 @@
-//! The digest by which Harbor's locks name a task.
+//! Whether a task's folder is the task that Harbor ran.
 
 use std::fs::File;
 use std::io::Read;
@@ -11,6 +11,8 @@ use ring::digest::{Context, SHA256};
 const FILES: [&str; 4] = ["task.toml", "instruction.md", "README.md", "trajectory.json"];
 const FOLDERS: [&str; 4] = ["environment", "tests", "solution", "steps"];
 const IGNORED: [&str; 6] = ["__pycache__/", "*.pyc", ".DS_Store", "*.swp", "*.swo", "*~"];
+/// These change neither what an agent is given nor what its judge reports.
+const HARMLESS: [&str; 4] = ["primary", "metrics", "allow_change", "services"];
 const IGNORE_FILE: &str = ".harborignore";
 
 /// Nothing, if that is no task's folder or cannot be read.
@@ -26,6 +28,14 @@ pub fn task_digest(folder: &Path) -> Option<String> {
         all.update(format!("{name}\0{}\n", hex(sum)).as_bytes());
     }
     Some(format!("sha256:{}", hex(all)))
+}
+
+/// A key of ours in its `task.toml` without which Harbor runs another task than we do.
+pub fn ignored_by_harbor(folder: &Path) -> Option<String> {
+    let root: toml::Value = toml::from_str(&crate::read_text(&folder.join(FILES[0])).ok()?).ok()?;
+    let steps = root.get("steps").and_then(toml::Value::as_array).into_iter().flatten();
+    let mut keys = steps.chain([&root]).filter_map(|it| it.get("trialrun")?.as_table()).flatten();
+    keys.find(|it| !HARMLESS.contains(&it.0.as_str())).map(|it| format!("trialrun.{}", it.0))
 }
 
 fn hex(sum: Context) -> String {

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
+use regex::bytes::Regex;
 use serde::de::DeserializeOwned;
 use trialrun_core::{Error, Output, Result};
 
@@ -15,15 +16,20 @@ const MAX_FILE_MB: u64 = 64;
 pub struct Inside {
     root: PathBuf,
     below: PathBuf,
+    secrets: Option<Regex>,
 }
 
 impl Inside {
-    pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), below: PathBuf::new() }
+    /// The secrets are taken out of all that is read.
+    pub fn new(root: &Path, secrets: &[String]) -> Result<Self> {
+        let pattern = secrets.iter().map(|it| regex::escape(it)).reduce(|a, b| format!("{a}|{b}"));
+        let secrets = pattern.map(|it| Regex::new(&it)).transpose();
+        let secrets = secrets.map_err(|_| Error::new("the keys are too long to be masked"))?;
+        Ok(Self { root: root.into(), below: PathBuf::new(), secrets })
     }
 
     pub fn join(&self, name: impl AsRef<Path>) -> Self {
-        Self { root: self.root.clone(), below: self.below.join(name) }
+        Self { below: self.below.join(name), ..self.clone() }
     }
 
     pub fn blame(&self, name: &str, error: Error) -> Error {
@@ -51,9 +57,16 @@ impl Inside {
             Some(it) if it.len() > MAX_FILE_MB << 20 => {
                 refuse(&format!("is over {MAX_FILE_MB} MB"))
             }
-            Some(_) => {
-                fs::read(path).map(Some).or_else(|it| refuse(&format!("cannot be read: {it}")))
-            }
+            Some(_) => fs::read(path)
+                .map(|it| Some(self.masked(it)))
+                .or_else(|it| refuse(&format!("cannot be read: {it}"))),
+        }
+    }
+
+    fn masked(&self, bytes: Vec<u8>) -> Vec<u8> {
+        match &self.secrets {
+            Some(secrets) => secrets.replace_all(&bytes, b"(masked)").into(),
+            None => bytes,
         }
     }
 

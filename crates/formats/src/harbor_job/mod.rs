@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use trialrun_core::{Blobs, Error, Exception, Log, Metrics, Result, Timestamp, Trial, Warning};
 
-pub use self::checksum::task_digest;
+pub use self::checksum::{ignored_by_harbor, task_digest};
 use self::files::Inside;
 pub use self::outcome::{exception_of, verdict};
 use self::record::{Time, TrialResult};
@@ -89,15 +89,16 @@ struct TrialLock {
 }
 
 impl Job {
-    /// Logs and trajectories go into `blobs`.
-    pub fn read(path: &Path, blobs: &dyn Blobs) -> Result<Self, Vec<Error>> {
-        let (mut job, total) = Self::head(path).map_err(|error| vec![error])?;
+    /// Logs and trajectories go into `blobs`, without the `secrets`.
+    pub fn read(path: &Path, secrets: &[String], blobs: &dyn Blobs) -> Result<Self, Vec<Error>> {
+        let top = Inside::new(path, secrets).map_err(|error| vec![error])?;
+        let (mut job, total) = Self::head(path, &top).map_err(|error| vec![error])?;
         let list = || fs::read_dir(path)?.collect::<std::io::Result<Vec<_>>>();
         let mut entries = list().map_err(|error| vec![unreadable(path, error)])?;
         entries.sort_by_key(fs::DirEntry::file_name);
         let mut errors = Vec::new();
         for entry in entries.iter().filter(|it| it.path().is_dir()) {
-            match read_trial(&Inside::new(path).join(entry.file_name()), job.started, blobs) {
+            match read_trial(&top.join(entry.file_name()), job.started, blobs) {
                 Ok(trial) => job.trials.extend(trial),
                 Err(error) => errors.push(error),
             }
@@ -118,8 +119,7 @@ impl Job {
     }
 
     /// With no trials yet, and how many it should have.
-    fn head(path: &Path) -> Result<(Self, usize)> {
-        let top = Inside::new(path);
+    fn head(path: &Path, top: &Inside) -> Result<(Self, usize)> {
         let is_trial =
             top.json::<Value>("result.json")?.is_some_and(|it| it.get("trial_name").is_some());
         let result = if is_trial { None } else { top.json::<JobResult>("result.json")? };

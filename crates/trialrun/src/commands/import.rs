@@ -34,7 +34,11 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     let engine =
         || project.engine(Store::create(project.store_folder())?, &SandboxFlags::default());
     let Imported { run, trials, is_new, warnings } = if file.is_dir() {
-        import_job(&engine()?, &file, &JobOptions { name, tasks, score_range })?
+        import_job(
+            &engine()?,
+            &file,
+            &JobOptions { name, tasks, score_range, secrets: Vec::new() },
+        )?
     } else {
         let incoming = IncomingRun::read(&file)?;
         if tasks.is_some() || score_range.is_some() {

@@ -1,5 +1,7 @@
 //! Drives the real binary, in real sandboxes. Only models are scripted.
 
+mod agent_bench;
+mod a3s;
 mod agents;
 mod basics;
 mod builds;
@@ -10,6 +12,7 @@ mod conformance;
 mod convert;
 mod datasets;
 mod harbor;
+mod harbor_jobs;
 mod images;
 mod integrity;
 mod limits;

@@ -25,6 +25,8 @@ pub struct JobOptions {
     /// Where the folders of its tasks are now.
     pub tasks: Option<PathBuf>,
     pub score_range: Option<Range>,
+    /// Values that its agents held, and may have printed.
+    pub secrets: Vec<String>,
 }
 
 pub fn import_job(
@@ -32,7 +34,7 @@ pub fn import_job(
     folder: &Path,
     options: &JobOptions,
 ) -> Result<Imported, Vec<Error>> {
-    let job = Job::read(folder, &*engine.store)?;
+    let job = Job::read(folder, &options.secrets, &*engine.store)?;
     add(engine, job, options).map_err(|error| vec![error])
 }
 

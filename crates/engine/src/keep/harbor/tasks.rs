@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use trialrun_core::{Environment, Error, Judge, Method, Recipe, Result, SCRATCH, Task, Warning};
-use trialrun_formats::harbor_job::{Job, TaskRef, task_digest};
+use trialrun_formats::harbor_job::{Job, TaskRef, ignored_by_harbor, task_digest};
 use trialrun_store::Store;
 
 use crate::load_tasks;
@@ -32,7 +32,10 @@ impl<'a> Tasks<'a> {
                 continue;
             }
             let folders = folders(job, named, moved_to);
-            let is_same = |it: &&PathBuf| task_digest(it).is_some_and(|it| it == named.digest);
+            let is_same = |it: &&PathBuf| {
+                task_digest(it).is_some_and(|it| it == named.digest)
+                    && ignored_by_harbor(it).is_none()
+            };
             let found = folders
                 .iter()
                 .find(is_same)
@@ -54,8 +57,8 @@ impl<'a> Tasks<'a> {
 
     pub fn warning(&self) -> Option<Warning> {
         let message = format!(
-            "the folders of {} of the tasks, such as `{}`, are not here as Harbor ran them, \
-             so they pair only with other Harbor jobs",
+            "{} of the tasks, such as `{}`, are gone, changed, or have [trialrun] settings that \
+             Harbor ignored, so they pair only with other Harbor jobs",
             self.lost.len(),
             self.lost.first()?,
         );

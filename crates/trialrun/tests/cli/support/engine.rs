@@ -75,6 +75,11 @@ impl Engine {
         String::from_utf8(output.stdout).unwrap()
     }
 
+    /// The file of Docker's network namespace.
+    pub fn network(&self) -> String {
+        format!("/proc/{}/ns/net", self.daemon.as_ref().unwrap().0.id())
+    }
+
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.envs(self.env.clone()).stdin(Stdio::null());
