@@ -241,7 +241,8 @@ fn run_remarks(results: &Results, summary: &[Summary]) -> Vec<String> {
         (Ended::Budget, "The agent spent its budget"),
         (Ended::Limit, "The agent hit a resource limit"),
     ] {
-        list(ids(&|it| it.ended == Some(ended)), &format!("{what}, and was graded as it stood"));
+        let graded = ids(&|it| it.ended == Some(ended) && it.status != Status::Fault);
+        list(graded, &format!("{what}, and was graded as it stood"));
     }
     list(
         ids(&|it| it.notes.iter().any(|it| it.starts_with("no metric is primary"))),
@@ -253,8 +254,11 @@ fn run_remarks(results: &Results, summary: &[Summary]) -> Vec<String> {
     );
     list(ids(&|it| it.self_reported), "Run by Harbor, so verdicts and usage are self-reported");
     let tries = results.trials.iter().flat_map(|it| &it.1.tries);
-    let unenforced: BTreeSet<_> =
+    let mut unenforced: BTreeSet<_> =
         tries.flat_map(|it| &it.isolation.not_enforced).map(String::as_str).collect();
+    remarks.extend(unenforced.remove("users").then(|| {
+        "Sandboxes here have one user, so `chown`, `su` and many packages fail; see `trialrun doctor`.".into()
+    }));
     remarks.extend((!unenforced.is_empty()).then(|| {
         format!("Limits not enforced on this machine: {}.", Vec::from_iter(unenforced).join(", "))
     }));
