@@ -48,6 +48,8 @@ pub enum Method {
     Script,
     /// Each criterion gives a metric of its own name; `reward` is their weighted mean.
     Criteria(Vec<Criterion>),
+    /// `/tests/test.sh` prints its result.
+    Printed(crate::Printed),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

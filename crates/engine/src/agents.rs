@@ -39,7 +39,7 @@ pub fn load_agents(
 ) -> Result<(Vec<Agent>, Vec<Warning>)> {
     let (mut agents, mut warnings) = (Vec::<Agent>::new(), Vec::new());
     for name in names {
-        let agent = load_agent(name, blobs, &mut warnings)?;
+        let agent = load_agent(name, !models.is_empty(), blobs, &mut warnings)?;
         let paired = match (model_use(&agent), models) {
             (ModelUse::Always, []) => {
                 return Err(Error::new(format!("agent `{}` needs a model", agent.name))
@@ -68,7 +68,18 @@ pub fn load_agents(
     Ok((agents, warnings))
 }
 
-fn load_agent(name: &str, blobs: &dyn Blobs, warnings: &mut Vec<Warning>) -> Result<Agent> {
+/// What a built-in agent's file says in a first line that starts with `# Warning: `.
+fn caveat(agent: &Agent) -> Option<Warning> {
+    let text = catalog::text(&format!("agents/{}.toml", agent.name.split('@').next()?))?;
+    Some(Error::new(text.lines().next()?.strip_prefix("# Warning: ")?))
+}
+
+fn load_agent(
+    name: &str,
+    has_model: bool,
+    blobs: &dyn Blobs,
+    warnings: &mut Vec<Warning>,
+) -> Result<Agent> {
     if let Some(command) = name.strip_prefix(ACP) {
         if command.trim().is_empty() || command.contains(char::is_control) {
             return Err(Error::new("`acp:` must be followed by a command, on one line")
@@ -86,12 +97,14 @@ fn load_agent(name: &str, blobs: &dyn Blobs, warnings: &mut Vec<Warning>) -> Res
                     .hint(format!("write ./{name} for the folder")),
             );
         }
+        warnings.extend(agent.iter().filter_map(caveat));
         return agent;
     }
     if !name.contains('/') && !Path::new(name).exists() {
         return builtin_agent(name);
     }
-    formats::load_agent(Path::new(name), blobs).map(|(agent, more)| {
+    let load = if has_model { formats::load_agent_with_model } else { formats::load_agent };
+    load(Path::new(name), blobs).map(|(agent, more)| {
         warnings.extend(more);
         agent
     })

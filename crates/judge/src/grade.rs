@@ -110,6 +110,7 @@ impl Case<'_> {
         let mut sitting = Sitting { case: self, scene, env, began: Instant::now() };
         let mut grade = match &judge.method {
             Method::Script => script(&mut sitting)?,
+            Method::Printed(printed) => crate::printed::grade(&mut sitting, printed)?,
             Method::Criteria(criteria) => crate::criteria::grade(&mut sitting, criteria)?,
         };
         if judge.method != Method::Script {

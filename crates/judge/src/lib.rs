@@ -8,6 +8,7 @@ mod entrypoint;
 mod grade;
 mod links;
 mod patterns;
+mod printed;
 mod rules;
 mod stand_in;
 mod steering;
@@ -101,6 +102,10 @@ pub fn check(task: &Task, settings: &Settings) -> Result<Vec<Model>> {
         if let Rule::Rubric { model, .. } = &criterion.rule {
             models.push(criteria::grader(model.as_deref(), settings).map_err(named)?);
         }
+    }
+    if matches!(&task.judge.method, trialrun_core::Method::Printed(it) if it.needs_model) {
+        let missing = Error::new("this task's judge asks a model").at(&task.source, None);
+        models.push(settings.judge_model.clone().ok_or(missing.hint("give --judge-model"))?);
     }
     Ok(models)
 }

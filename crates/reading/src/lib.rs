@@ -2,6 +2,7 @@
 
 pub mod answer;
 pub mod claim;
+pub mod printed;
 mod prompt;
 pub mod report;
 pub mod reward;

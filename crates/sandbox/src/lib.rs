@@ -22,6 +22,7 @@ pub use choose::{AUTO, Chosen, Options, PROCESS, check_provider, open};
 pub use hierarchy::free_memory_mb;
 pub use image::{Image, Site};
 pub use native::Native;
+pub use oci::package::pull_package;
 pub use provider::*;
 pub use tree::list_changes;
 pub use web::download;

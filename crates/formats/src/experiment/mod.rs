@@ -18,6 +18,7 @@ pub(crate) use harbor::asks_for_something;
 pub use shapes::{AgentEntry, Dollars, Many, Parsed};
 pub use source::json_error;
 
+use crate::foreign::a3s::suite;
 use source::Source;
 
 /// The arguments of `trialrun run`. A flag wins over the same key here.
@@ -101,10 +102,13 @@ impl Experiment {
     /// Whether a path that is given as tasks names an experiment instead.
     pub fn is_named_by(path: &Path) -> bool {
         let is_part = path.file_name().is_some_and(|it| it == "task.toml" || it == "agent.toml");
-        source::Format::of(path).is_some() && !is_part && !path.is_dir()
+        (source::Format::of(path).is_some() || suite::is_named_by(path)) && !is_part && !path.is_dir()
     }
 
     pub fn load(path: &Path) -> Result<(Self, Vec<Warning>), Vec<Error>> {
+        if suite::is_named_by(path) {
+            return suite::load(path).map(|it| (it, Vec::new())).map_err(|error| vec![error]);
+        }
         let source = Source::read(path).map_err(|error| vec![error])?;
         let tree = source.tree().map_err(|error| vec![error])?;
         let mut folders = vec![path.parent().unwrap_or(path).to_owned()];

@@ -1,5 +1,9 @@
 //! Other systems' benchmarks and agents, read as they are.
 
+pub mod a3s;
+mod agent_bench;
+mod cae;
+
 use std::path::{Path, PathBuf};
 
 use trialrun_core::{Agent, Blobs, Error, Result, Warning};
@@ -7,6 +11,9 @@ use trialrun_core::{Agent, Blobs, Error, Result, Warning};
 use crate::Loaded;
 
 const FORMATS: &[&dyn Format] = &[
+    &a3s::A3s,
+    &cae::Cae,
+    &agent_bench::AgentBench,
 ];
 
 /// The paths of tasks, each of which loads as one task and is then that task's `source`.
@@ -21,6 +28,15 @@ pub trait Format: Sync {
 
     /// Asked of a file or folder that has no `agent.toml`.
     fn agent(&self, path: &Path, blobs: &dyn Blobs) -> Option<Result<(Agent, Vec<Warning>)>>;
+
+    /// Asked first when the run has a model, for a format in which that makes another agent.
+    fn agent_with_model(
+        &self,
+        _path: &Path,
+        _blobs: &dyn Blobs,
+    ) -> Option<Result<(Agent, Vec<Warning>)>> {
+        None
+    }
 }
 
 pub fn find(path: &Path) -> Option<(&'static dyn Format, Found)> {
@@ -28,6 +44,16 @@ pub fn find(path: &Path) -> Option<(&'static dyn Format, Found)> {
 }
 
 pub fn agent(path: &Path, blobs: &dyn Blobs) -> Option<Result<(Agent, Vec<Warning>)>> {
+    for_agent(path).find_map(|format| format.agent(path, blobs))
+}
+
+/// As [`load_agent`](crate::load_agent), for a run that has a model.
+pub fn load_agent_with_model(path: &Path, blobs: &dyn Blobs) -> Result<(Agent, Vec<Warning>)> {
+    let other = for_agent(path).find_map(|format| format.agent_with_model(path, blobs));
+    other.unwrap_or_else(|| crate::load_agent(path, blobs))
+}
+
+fn for_agent(path: &Path) -> impl Iterator<Item = &'static dyn Format> {
     let is_ours = path.ends_with("agent.toml") || path.join("agent.toml").exists();
-    FORMATS.iter().filter(|_| !is_ours).find_map(|format| format.agent(path, blobs))
+    FORMATS.iter().copied().filter(move |_| !is_ours)
 }

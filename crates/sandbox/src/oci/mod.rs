@@ -3,6 +3,7 @@
 pub mod archive;
 mod credentials;
 pub mod defaults;
+pub mod package;
 pub mod reference;
 pub mod registry;
 
@@ -37,6 +38,8 @@ pub struct Descriptor {
     pub size: u64,
     #[serde(skip_serializing)]
     pub platform: Option<Platform>,
+    #[serde(skip_serializing)]
+    pub annotations: std::collections::BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -196,7 +199,7 @@ impl<W> Summed<W> {
             media_type: media_type.into(),
             digest: self.digest(),
             size: self.size,
-            platform: None,
+            ..Descriptor::default()
         }
     }
 }

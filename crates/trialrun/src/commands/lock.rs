@@ -79,6 +79,7 @@ fn make(args: &Args, project: &Project) -> Result<Lock, Failure> {
     let (named, tasks): (Vec<_>, Vec<_>) =
         args.subjects.iter().cloned().partition(|it| is_agent(&it));
     let named: Vec<_> = named.into_iter().chain(args.agent.clone()).map(|it| (it, None)).collect();
+    let named = super::run::pulled(&named, project)?;
     let given = flags::settings(project, &args.sandbox, &JudgeFlags::default())?;
     let (mut agents, models) = (Vec::new(), super::run::models(&args.model, project)?);
     let mut settings = Settings { image_aliases: given.image_aliases, ..Settings::default() };

@@ -34,8 +34,9 @@ pub fn merge(args: &mut Args) -> Result<(), Failure> {
         let builtins = builtin_agents()?;
         for entry in &file.agents.0 {
             let name = &entry.agent;
-            let is_builtin =
-                name.starts_with("builtin:") || builtins.iter().any(|it| it.name == *name);
+            let is_builtin = name.starts_with("builtin:")
+                || name.contains("://")
+                || builtins.iter().any(|it| it.name == *name);
             let name =
                 if is_builtin { name.clone() } else { file.locate(name, !name.contains('/')) };
             let model = entry.model.as_ref().filter(|_| args.model.is_empty());

@@ -1,0 +1,2 @@
+#!/bin/sh
+cat /.a3s-game/result.json || exit 125
