@@ -157,12 +157,13 @@ fn measure(run: &Run, a: &Precedent, b: &Precedent) -> Option<(f64, f64, usize)>
 /// Kish's effective number of clusters; the instances of a lone template count one by one.
 fn independent_tasks(run: &Run) -> usize {
     let mut sizes = HashMap::<_, usize>::new();
-    for (index, task) in run.tasks.iter().enumerate() {
+    let compared = || run.tasks.iter().filter(|it| !it.review_only);
+    for (index, task) in compared().enumerate() {
         *sizes.entry(task.cluster.as_ref().ok_or(index)).or_default() += 1;
     }
     match sizes.len() {
-        0 | 1 => run.tasks.len(),
-        _ => run.tasks.len().pow(2) / sizes.values().map(|it| it * it).sum::<usize>(),
+        0 | 1 => compared().count(),
+        _ => compared().count().pow(2) / sizes.values().map(|it| it * it).sum::<usize>(),
     }
 }
 
