@@ -19,7 +19,7 @@ use trialrun_reading::Prompt;
 use trialrun_reading::rubric::Grade;
 use trialrun_sandbox::{Captured, Content, Folder, Spec};
 
-use crate::exits::Exits;
+use crate::exits::{Exits, is_wider};
 use crate::plan::{Plan, Ready, asker};
 use crate::variables::{Asker, asked};
 use crate::{collect, startup};
@@ -288,11 +288,11 @@ impl Court for Venue<'_> {
         let (variables, declared) = (&self.plan.variables, &self.ready.task.judge.env);
         let (agents, judges) = (self.agent_network(), self.ready.task.judge_network());
         // What the agent left running must not get the network that the agent was denied.
-        let is_wider = judges != agents && *judges != Network::None && *agents != Network::Public;
-        let mut env = match is_wider && self.has_survivors && scene.around.number == 0 {
-            true => self.exits.open_for_judge(scene, judges)?,
-            false => self.exits.open(scene, self.ready.task.judge.network.as_ref())?,
-        };
+        let mut env =
+            match is_wider(judges, agents) && self.has_survivors && scene.around.number == 0 {
+                true => self.exits.open_for_judge(scene, judges)?,
+                false => self.exits.open(scene, self.ready.task.judge.network.as_ref())?,
+            };
         if let Some(model) =
             self.plan.run.settings.judge_model.as_ref().filter(|_| variables.asks_for_key(declared))
         {

@@ -115,8 +115,7 @@ impl Driver<'_> {
         trial.isolation = scene.sandbox.isolation();
         let settings = &plan.run.settings;
         let is_priced = || venue.agent.model.iter().all(|it| plan.gateway.check_price(it).is_ok());
-        let tasks_cap =
-            task.metadata.get("max_cost_usd").and_then(|it| it.as_f64()).filter(|_| is_priced());
+        let tasks_cap = task.max_cost_usd().filter(|_| is_priced());
         let budget = Budget {
             max_tokens: settings.max_tokens,
             max_cost_usd: settings.max_cost_usd.into_iter().chain(tasks_cap).reduce(f64::min),
