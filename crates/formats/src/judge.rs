@@ -118,7 +118,13 @@ impl<'a> Layers<'a> {
             None if own.exists() => self.task.place(Part::Environment, &table),
             None => agents.clone(),
         };
-        place.environment.limits.processes = agents.environment.limits.processes;
+        let is_count = |it: f64| it.fract() == 0.0 && (0.0..=1e9).contains(&it);
+        let declared = self.get("trialrun", "judge_max_processes");
+        let processes = &mut place.environment.limits.processes;
+        *processes = match declared.number("a whole number from 0 to 1e9", "64", is_count) {
+            Some(most) => Some(most as u32).filter(|it| *it > 0),
+            None => processes.or(self.task.root.get("trialrun").get("max_processes").count()),
+        };
         // Harbor runs the task's check only before the agent.
         place.environment.ready.take_if(|_| !own.exists());
         place

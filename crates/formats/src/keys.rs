@@ -8,6 +8,7 @@ pub const TRIALRUN: &[&str] = &[
     "image",
     "services",
     "max_processes",
+    "judge_max_processes",
     "allow_change",
     "primary",
     "metrics",
@@ -34,6 +35,7 @@ const STEP_TRIALRUN: &[&str] = &[
     "metrics",
     "primary",
     "submission",
+    "judge_max_processes",
     "allow_change",
 ];
 

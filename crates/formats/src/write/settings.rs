@@ -55,7 +55,7 @@ pub fn write(task: &Task, folder: &str, output: &mut Output) -> Result<()> {
         })]),
     });
     let all = joined([own, parts, collect(&task.collect), json!({ "metadata": task.metadata })]);
-    let text = toml::to_string_pretty(&as_toml(&all)).context("cannot write task.toml")?;
+    let text = toml::to_string(&as_toml(&all)).context("cannot write task.toml")?;
     output.file("task.toml", &text)
 }
 
@@ -198,6 +198,8 @@ fn work(task: &Task, home: &str, output: &mut Output) -> Result<Value> {
     if judge.scoring != Scoring::default() {
         output.warn_of_harbor("it keeps the raw metrics, whatever `primary` and `metrics` say");
     }
+    let processes = own_place.map(|it| it.limits.processes);
+    let processes = processes.filter(|it| *it != task.environment.limits.processes);
     let verifier = json!({
         "timeout_sec": judge.timeout_sec,
         "user": judge.user,
@@ -205,7 +207,8 @@ fn work(task: &Task, home: &str, output: &mut Output) -> Result<Value> {
         "environment_mode": own_place.map(|_| "separate"),
         "environment": environment,
     });
-    let ours = json!({ "checks": checks, "printed": printed, "submission": submission, "allow_change": judge.allow_change });
+    let ours = json!({ "judge_max_processes": processes.map(|it| it.unwrap_or(0)),
+"checks": checks, "printed": printed, "submission": submission, "allow_change": judge.allow_change });
     Ok(json!({
         "verifier": joined([verifier, place::network(judge.network.as_ref())]),
         "trialrun": joined([ours, scoring(&judge.scoring)]),

@@ -5,7 +5,7 @@ use trialrun_core::Error;
 use trialrun_engine::{Written, convert, load_tasks};
 use trialrun_store::Store;
 
-use crate::exit::{Exit, Failure, Outcome};
+use crate::exit::{Exit, Outcome};
 use crate::project::Project;
 use crate::view;
 
@@ -39,10 +39,10 @@ pub fn run(args: Args, project: &Project) -> Outcome {
             Err(error) => errors.push(error.during(format_args!("`{}` is not written", task.name))),
         }
     }
-    if !written.is_empty() {
-        project.print(&json!({ "written": written }), || written.iter().map(text).collect())?;
-    }
-    if errors.is_empty() { Ok(Exit::Done) } else { Err(Failure { errors, exit: Exit::BadInput }) }
+    errors.iter().for_each(|it| view::log(&view::problem("error", it)));
+    let document = json!({ "written": written, "errors": errors });
+    project.print(&document, || written.iter().map(text).collect())?;
+    Ok(if errors.is_empty() { Exit::Done } else { Exit::BadInput })
 }
 
 fn text(written: &Written) -> String {
