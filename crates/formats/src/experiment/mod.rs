@@ -102,7 +102,8 @@ impl Experiment {
     /// Whether a path that is given as tasks names an experiment instead.
     pub fn is_named_by(path: &Path) -> bool {
         let is_part = path.file_name().is_some_and(|it| it == "task.toml" || it == "agent.toml");
-        (source::Format::of(path).is_some() || suite::is_named_by(path)) && !is_part && !path.is_dir()
+        let is_ours = source::Format::of(path).is_some() && crate::foreign::find(path).is_none();
+        (is_ours || suite::is_named_by(path)) && !is_part && !path.is_dir()
     }
 
     pub fn load(path: &Path) -> Result<(Self, Vec<Warning>), Vec<Error>> {

@@ -1,8 +1,8 @@
 //! `judge.source.json`: a judge that is an image, with a command to run or a game to serve.
 
 use trialrun_core::{
-    Artifact, Axis, Curve, Environment, Health, Judge, Method, Metric, Printed, Recipe, Result,
-    Scoring, Separate, Service, Sidecar, Task, Wording,
+    Artifact, Axis, Curve, Direction, Environment, Health, Judge, Method, Metric, Printed, Recipe,
+    Result, Scoring, Separate, Service, Sidecar, Task, Wording,
 };
 
 use super::acl::Node;
@@ -84,6 +84,13 @@ impl Bundle<'_> {
         }
         // The curve has already made higher better, and such a judge gives no other metric.
         let metric = scoring.primary.unwrap_or_default();
+        let is_unmet = |(name, it): (&String, &Metric)| {
+            it.gate.is_some() && (*name != metric || it.direction == Direction::Minimize)
+        };
+        if scoring.metrics.iter().any(is_unmet) {
+            let error = result.error("an imported judge gives one metric, and higher is better");
+            return Err(error.hint("remove from task.acl each gate that needs anything else"));
+        }
         let gate = scoring.metrics.get(&metric).and_then(|it| it.gate);
         let metrics = [(metric.clone(), Metric { gate, ..Metric::default() })].into();
         judge.scoring = Scoring { primary: Some(metric.clone()), metrics };

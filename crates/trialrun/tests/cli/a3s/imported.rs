@@ -77,6 +77,10 @@ fn each_parser_and_scale_gives_the_score_of_its_formula() {
         );
         expected.push(format!("t{index:02} nop {score:?}"));
     }
+    let mut slow = source("echo TOTAL_SCORE 50; sleep 60", "score_sum", Value::Null);
+    slow["evaluation"]["timeout_sec"] = 3.into();
+    task(&project, "timeout", &slow);
+    expected.push("timeout nop 0.5".into());
     assert_eq!(scores(&project, "tasks -a nop --tag quarantined"), expected);
 
     task(&project, "t00", &source("true", "score_sum", pair("log_max", 0.0, 5.0)));
