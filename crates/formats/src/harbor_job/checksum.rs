@@ -54,7 +54,7 @@ fn files(folder: &Path) -> Option<Vec<String>> {
         let mut walk = WalkBuilder::new(folder.join(name));
         walk.standard_filters(false);
         if name != "environment" {
-            walk.parents(true).add_custom_ignore_filename(IGNORE_FILE);
+            walk.add_custom_ignore_filename(IGNORE_FILE);
         }
         for entry in walk.build() {
             paths.push(entry.ok()?.into_path());

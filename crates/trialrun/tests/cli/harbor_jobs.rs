@@ -249,3 +249,20 @@ fn dispatch_refuses_what_it_cannot_hold_to() {
     }
     project.run("run tasks -a oracle --via modal").expect(2).says("expected harbor:BACKEND");
 }
+
+#[test]
+fn a_task_gets_the_digest_that_harbor_gave_it_whatever_is_ignored() {
+    let project = sample();
+    let names = "tests/x.bak tests/sub/y.bak tests/sub/.z tests/big tests/__pycache__/q \
+                 environment/big environment/a-b/c environment/a/c README.md";
+    for name in names.split_whitespace() {
+        project.write(format!("tasks/answer/{name}"), format!("{name}\n"));
+    }
+    project.write("tasks/answer/tests/.harborignore", "*.bak\n");
+    project.write("tasks/answer/.harborignore", "big\n");
+    symlink("test.sh", project.path("tasks/answer/tests/l.sh")).unwrap();
+    assert_eq!(
+        trialrun_formats::harbor_job::task_digest(&project.path("tasks/answer")).unwrap(),
+        "sha256:0053f23306538e8271eedf63ec8d8085cefa942571b8fb3bd97961c2dc455827"
+    );
+}
