@@ -13,8 +13,6 @@ use crate::report::Report;
 pub enum Choice {
     Take,
     Skip,
-    /// A link that is meant for the sandbox's files, so it is not followed here.
-    KeepLink,
     /// A link to what is skipped.
     CopyTarget,
 }
@@ -50,10 +48,6 @@ impl<'a> Contents<'a> {
                 (_, Kind::Folder) => {
                     self.entries.push(Entry { name: name.clone(), content: Content::Folder });
                     self.sift(&real, &name, choose)?;
-                }
-                (Choice::KeepLink, Kind::Link) => {
-                    let content = Content::Link(self.folder.link_target(&real)?);
-                    self.entries.push(Entry { name, content });
                 }
                 (Choice::CopyTarget, _) => {
                     let Some((target, kind)) = self.folder.find(&real)? else { continue };

@@ -171,12 +171,14 @@ grep -o '<CAE.*>' <<<"$2"
         .write("mine/agent/it.py", adapter)
         .write("task/task.toml", "[environment]\ndocker_image = 'host'\nworkdir = '/app'")
         .write("task/instruction.md", "Ask.")
-        .write("task/tests/test.sh", grade("grep hello answer && [ ! -e agent ]"));
+        .write("task/tests/test.sh", grade("grep hello answer && [ -L .venv/bin/python3 ] && [ ! -e agent ]"));
     std::os::unix::fs::symlink("/usr/bin/python3", project.path("mine/.venv/bin/python3")).unwrap();
     let line = format!("run task -a ./mine -m openai/m --base-url {}/v1 --name r", server.url());
     let ran = project.run(&format!("{line} --json")).expect(0).says("`OPENAI_API_KEY` is left out");
     assert_eq!(output(&project).lines().next(), Some("two words|${HOME}|/app|once|"));
     assert_eq!(ran.json()["trials"][0]["score"], 1.0);
+    project.run("export r -o r.tar.zst").expect(0);
+    project.run("import r.tar.zst --store other").expect(0);
 }
 
 #[test]

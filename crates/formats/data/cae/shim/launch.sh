@@ -6,6 +6,10 @@ is_from_gateway() {
     [[ -n $TRIALRUN_GATEWAY && ($1 == "$TRIALRUN_GATEWAY"* || $1 == "$TRIALRUN_TOKEN") ]]
 }
 
+while IFS= read -rd '' link && IFS= read -rd '' target; do
+    ln -sfn -- "$target" "$link"
+done </agent/links
+
 # The worker needs a Python even if the template sets a PATH without one.
 image_path=$PATH
 while read -r cae_line; do

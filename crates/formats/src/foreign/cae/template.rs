@@ -1,13 +1,13 @@
 //! An agent template: files for the workspace, with a Python adapter that our worker drives.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use trialrun_core::{Agent, Blobs, Env, Error, Program, Result, asked_variable};
 
 use super::{TASK, is_benchmark, sniff};
 use crate::folder::{Folder, Kind, list_on_disk};
 use crate::pack::chosen::Choice;
-use crate::pack::{Contents, Part};
+use crate::pack::{Contents, Part, stays_inside};
 use crate::report::Report;
 
 const ENV_FILE: &str = ".cae-env";
@@ -30,7 +30,7 @@ pub fn is_at(path: &Path) -> bool {
         || adapters(path).any(|it| sniff(&it).contains("register_client"))
 }
 
-fn adapters(template: &Path) -> impl Iterator<Item = std::path::PathBuf> {
+fn adapters(template: &Path) -> impl Iterator<Item = PathBuf> {
     let folder = template.join("agent");
     let names = list_on_disk(&folder).unwrap_or_default().into_keys();
     let is_adapter = |name: &[u8]| name.ends_with(b".py") && !name.starts_with(b"_");
@@ -43,11 +43,10 @@ pub fn load(path: &Path, blobs: &dyn Blobs, report: &Report) -> Result<Agent> {
         let hint = "add agent/NAME.py, with a class under @register_client(\"NAME\")";
         return Err(folder.error("agent", "this CAE template has no adapter").hint(hint));
     }
-    let choose = |path: &Path, kind| match kind {
-        _ if path == Path::new(ENV_FILE) => Choice::Skip,
-        // Its Python is a link to the system's.
-        Kind::Link if path.starts_with(".venv/bin") => Choice::KeepLink,
-        _ => Choice::Take,
+    let links = python_links(&folder)?;
+    let choose = |path: &Path, _| {
+        let is_aside = path == Path::new(ENV_FILE) || links.iter().any(|it| it[0] == path);
+        if is_aside { Choice::Skip } else { Choice::Take }
     };
     let files = Contents::chosen(&folder, Part::Agent, (Path::new(""), TOP), &choose, report)?;
     let is_task = |name: &&Path| {
@@ -58,11 +57,26 @@ pub fn load(path: &Path, blobs: &dyn Blobs, report: &Report) -> Result<Agent> {
         return Err(error.hint("give the template a folder of its own, beside the tasks"));
     }
     let (literal, env) = variables(&folder, report)?;
-    let files = Some(files.pack_after(&[&SHIM[..], &[("variables", &*literal)]].concat(), blobs)?);
+    let links: String = links.iter().flatten().map(|it| format!("{}\0", it.display())).collect();
+    let own = [("variables", &*literal), ("links", &*links)];
+    let files = Some(files.pack_after(&[&SHIM[..], &own].concat(), blobs)?);
     let command = "exec bash /agent/shim/launch.sh".into();
     let mut agent = Agent::new(folder.name()?, Program::Command { command, files, env });
     (agent.setup.acp, agent.setup.workspace) = (true, Some(TOP.into()));
     Ok(agent)
+}
+
+/// A virtual environment's links to the system's Python, with their targets. No stored folder may
+/// hold such a link, so they are made again in the sandbox.
+fn python_links(folder: &Folder) -> Result<Vec<[PathBuf; 2]>> {
+    let Some((bin, Kind::Folder)) = folder.find(".venv/bin")? else { return Ok(Vec::new()) };
+    let mut links = Vec::new();
+    for (name, _) in folder.list(&bin)?.into_iter().filter(|it| it.1 == Kind::Link) {
+        let link = bin.join(name);
+        let target = folder.link_target(&link)?;
+        links.extend((!stays_inside(&link, &target)).then_some([link, target]));
+    }
+    Ok(links)
 }
 
 /// The lines of `.cae-env` that may be stored, and the secrets that it asks the machine for.
