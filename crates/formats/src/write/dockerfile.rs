@@ -88,10 +88,15 @@ fn instruction(operation: &Operation) -> Result<String> {
         Operation::Command(command) => format!("CMD {}", line(command)),
         Operation::Health(None) => "HEALTHCHECK NONE".into(),
         Operation::Health(Some(it)) => format!(
-            "HEALTHCHECK --interval={}s --timeout={}s --start-period={}s --retries={} CMD {}",
+            "HEALTHCHECK --interval={}s --timeout={}s{} --retries={} CMD {}",
             it.interval_sec,
             it.timeout_sec,
-            it.start_period_sec,
+            // Docker refuses a period of 0.
+            if it.start_period_sec > 0.0 {
+                format!(" --start-period={}s", it.start_period_sec)
+            } else {
+                String::new()
+            },
             it.retries,
             json!(it.argv)
         ),

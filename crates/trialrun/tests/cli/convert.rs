@@ -124,6 +124,7 @@ USER 1000:1000
         .file("environment/.dockerignore", "Dockerfile\n");
     assert_eq!(convert(&project, "tasks"), [""; 0]);
     let written = fs::read_to_string(project.path("out/steps/environment/Dockerfile")).unwrap();
+    assert!(written.contains("HEALTHCHECK --interval=0.3s --timeout=30s --retries=3"), "{written}");
     assert!(written.contains("COPY --from=stage-1 /a /a"), "{written}");
 }
 
