@@ -12,6 +12,7 @@ pub mod dataset;
 mod doctor;
 mod exits;
 pub mod fetch;
+pub mod from_git;
 mod holdout;
 mod images;
 mod install;

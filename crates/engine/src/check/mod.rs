@@ -10,7 +10,7 @@ mod load;
 mod material;
 mod reference;
 mod search;
-mod trials;
+pub(crate) mod trials;
 
 use trialrun_core::{Digest, Error, Event, Result, Settings, Task};
 

@@ -10,6 +10,7 @@ mod doctor;
 mod export;
 mod freeze;
 mod gc;
+mod generate;
 mod image;
 mod import;
 mod init;
@@ -69,6 +70,8 @@ pub enum Command {
     Import(Box<import::Args>),
     /// Write tasks of any format in the native one
     Convert(Box<convert::Args>),
+    /// Make tasks from a repository's history
+    Generate(Box<generate::Args>),
     /// Frozen sets of tasks
     Dataset(Box<dataset::Args>),
     /// Fix an agent as it is, so that it may run on held-out tasks
@@ -107,6 +110,7 @@ impl Command {
             Self::Export(args) => export::run(*args, project),
             Self::Import(args) => import::run(*args, project),
             Self::Convert(args) => convert::run(*args, project),
+            Self::Generate(args) => generate::run(*args, project),
             Self::Dataset(args) => dataset::run(*args, project),
             Self::Freeze(args) => freeze::run(*args, project),
             Self::Gc(args) => gc::run(*args, project),

@@ -1,0 +1,55 @@
+#!/bin/bash
+# Restores the commit's tests, runs them, and holds each result to expected.tsv.
+set -uo pipefail
+export LC_COLLATE=C
+shopt -s nullglob globstar
+
+cd /app || exit
+scratch=$(mktemp -d)
+seconds=$(</tests/seconds)
+pattern=$(</tests/report-pattern)
+
+named_reports() {
+    local IFS=
+    # shellcheck disable=SC2206 # It is a glob.
+    reports=($pattern)
+}
+
+# Rust's unit tests share their files with the code.
+graft_unit_tests() {
+    mkdir "$scratch/unit" && tar -xof /tests/unit.tar -C "$scratch/unit"
+    find "$scratch/unit" -type f -print0 | while IFS= read -r -d '' tests; do
+        file=./${tests#"$scratch/unit/"}
+        [[ -f $file && ! -L $file ]] || continue
+        awk -f /tests/without-tests.awk <"$file" | cat - "$tests" >"$scratch/grafted"
+        [[ $(<"$file") == "$(<"$scratch/grafted")" ]] || cat "$scratch/grafted" >"$file"
+    done
+}
+
+bash /tests/lay.sh /tests || exit
+graft_unit_tests
+named_reports
+rm -f -- "${reports[@]}"
+
+export TEST_REPORT=$scratch/report
+export PYTEST_ADDOPTS="${PYTEST_ADDOPTS:-} --junitxml=$TEST_REPORT --continue-on-collection-errors"
+# shellcheck disable=SC2086 # It is empty in other harnesses.
+${UNTRUSTED:-} timeout -k 5 "$seconds" bash -c "$(</tests/command)" </dev/null >"$scratch/output" 2>&1
+status=$?
+tail -c 200000 "$scratch/output"
+if ((status == 124)); then echo "the tests were stopped after $seconds s"; fi
+
+named_reports
+{
+    source=$scratch/output
+    for report in "$TEST_REPORT" "${reports[@]}"; do
+        [[ -f $report && ! -L $report ]] || continue
+        source=/dev/null
+        reader=lines
+        if grep -q '<testsuite' -- "$report"; then reader=junit; fi
+        awk -f "/tests/$reader.awk" <"$report"
+    done
+    awk -f /tests/lines.awk <"$source"
+    if ((status == 0)); then result=pass; else result=fail; fi
+    printf '%s\t(exit status)\n' "$result"
+} | tr -d '\000-\010\013-\037' | awk -f /tests/verdict.awk
