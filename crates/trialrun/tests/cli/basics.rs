@@ -168,10 +168,10 @@ fn bad_usage_is_named_with_a_hint() {
       hint: give another --name, or go on with `trialrun resume taken`
     $ run tasks -a nop --name ../up
     error: a run cannot be named `../up`
-      hint: use up to 100 letters, digits and . _ - +, starting with a letter or digit
+      hint: a name is up to 100 letters, digits and . _ - +, starting with a letter or digit
     $ run tasks -a nop -e lambda
     error: there is no sandbox provider `lambda`
-      hint: this version has only `native`
+      hint: choose from native, docker, podman, seatbelt, process
     $ run tasks -a nop -k 4000000000
     error: this would be 4000000000 trials, and a run holds at most 10000000
       hint: give a smaller -k
