@@ -36,7 +36,7 @@ impl Brief {
         let system = include_str!("data/draft-prompt.txt").into();
         let is_telling = |it: &&str| {
             let is_declared = interface.contains(it.trim_end_matches([':', '{', ' ']));
-            it.len() >= MIN_TELLING_BYTES && it.contains(['=', '(', '[']) && !is_declared
+            it.len() >= MIN_TELLING_BYTES && is_code(it) && !is_declared
         };
         let secrets =
             code.iter().map(|it| it.trim()).filter(is_telling).map(String::from).collect();
@@ -84,4 +84,14 @@ impl Brief {
         let text = Vec::from_iter(lines).join("\n");
         self.secrets.iter().fold(text.trim().into(), |text: String, it| text.replace(it, "[...]"))
     }
+}
+
+/// A comment or a docstring may well repeat the message, and says what is wanted.
+fn is_code(line: &str) -> bool {
+    static CODE_AND_PROSE: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [r"\w[(\[]|=|\$\(", r"(\p{L}+[,.]? ){5}"]
+            .map(|it| Regex::new(it).expect("the pattern is valid"))
+    });
+    let [code, prose] = &*CODE_AND_PROSE;
+    code.is_match(line) && !prose.is_match(line)
 }

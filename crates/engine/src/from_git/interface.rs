@@ -35,7 +35,10 @@ fn declarations(text: &str) -> impl Iterator<Item = (&str, String)> {
     });
     PATTERNS.iter().flat_map(move |it| it.captures_iter(text)).filter_map(|found| {
         let shown = Vec::from_iter(found["shown"].split_whitespace()).join(" ");
-        Some((found.name("name")?.as_str(), shown.replace("( ", "(").replace(", )", ")")))
+        Some((
+            found.name("name")?.as_str(),
+            shown.replace("( ", "(").replace(", )", ")").replace(" )", ")"),
+        ))
     })
 }
 

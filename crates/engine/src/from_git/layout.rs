@@ -52,6 +52,13 @@ impl Layout<'_> {
         base: &Tree,
     ) -> Result<()> {
         let options = self.options;
+        // First, so that no file of the repository takes the place of one below.
+        if options.has_dockerfile {
+            let locks = sorter.locks(after);
+            for (path, bytes) in locks.keys().zip(repository.read(locks.values())?) {
+                self.put(Path::new("environment").join(path), bytes)?;
+            }
+        }
         SCRIPTS.iter().try_for_each(|(path, text)| self.put(path, text))?;
         self.put("tests/command", format!("{}\n", options.test))?;
         self.put("tests/seconds", format!("{}\n", options.test_seconds))?;
@@ -59,12 +66,6 @@ impl Layout<'_> {
 
         self.put("environment/Dockerfile", dockerfile(options))?;
         self.put("environment/.base.tar", archive(repository, base, base.keys().map(|it| &**it))?)?;
-        if options.has_dockerfile {
-            let locks = sorter.locks(after);
-            for (path, bytes) in locks.keys().zip(repository.read(locks.values())?) {
-                self.put(Path::new("environment").join(path), bytes)?;
-            }
-        }
         self.overlay("environment/.workspace", repository, before, differences(base, before))?;
 
         let code = differences(before, after).into_iter().filter(|it| !sorter.is_test(it));

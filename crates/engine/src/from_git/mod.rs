@@ -133,7 +133,8 @@ impl Engine {
     ) -> Result<(Vec<Fate>, Usage)> {
         let (agents, _) = load_agents(&survey::AGENTS.map(String::from), &[], &*self.store)?;
         let (attempts, settings) = (options.tries, options.settings.clone());
-        let request = Request { name: None, tasks, agents, attempts, seed: 0, settings };
+        let request =
+            Request { name: None, tasks, agents, attempts, each: Vec::new(), seed: 0, settings };
         let (run, tasks) = request.into_run("generate".into())?;
         let plan = self.stream(None, observer, |emitter| {
             Plan::new(self, run, tasks, Purpose::Inspect, 0.0, emitter)

@@ -11,6 +11,7 @@ mod compare;
 mod conformance;
 mod convert;
 mod datasets;
+mod from_git;
 mod harbor;
 mod harbor_jobs;
 mod images;
