@@ -9,6 +9,7 @@ mod leaks;
 mod load;
 mod material;
 mod reference;
+mod rubrics;
 mod search;
 pub(crate) mod trials;
 
@@ -57,6 +58,9 @@ impl Engine {
         // A finding can quote the tests, the solution or an expected value.
         for task in all.iter().flat_map(|it| &it.1).filter(|it| it.is_held_out()) {
             Use::new(Access::Check, &task.name, vec![task.into()]).log(&self.store)?;
+        }
+        for (report, task) in all.iter_mut().filter_map(|it| Some((&mut it.0, it.1.as_mut()?))) {
+            report.findings.extend(rubrics::set_aside(task, &options.settings));
         }
         let (total, mut done) = (all.len(), 0);
         for batch in all.chunks_mut(BATCH) {
@@ -146,6 +150,7 @@ impl Engine {
                 tasks: subjects.iter().map(|it| it.1.clone()).collect(),
                 agents: agents.clone(),
                 attempts: options.tries,
+                each: Vec::new(),
                 seed: 0,
                 settings: options.settings.clone(),
             };

@@ -7,6 +7,7 @@ mod basics;
 mod builds;
 mod cae;
 mod check;
+mod coding;
 mod compare;
 mod conformance;
 mod convert;

@@ -1,0 +1,2 @@
+#!/bin/bash
+patch -R -p1 -d /app -i /solution/plant.patch

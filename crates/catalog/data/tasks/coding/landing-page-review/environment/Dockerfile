@@ -1,0 +1,1 @@
+../../../../../../../examples/images/browser/Dockerfile

@@ -1,0 +1,1 @@
+../../landing-page/tests/grade.py

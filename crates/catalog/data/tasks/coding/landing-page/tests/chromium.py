@@ -1,0 +1,1 @@
+../../../../../../../examples/agents/browser/chromium.py

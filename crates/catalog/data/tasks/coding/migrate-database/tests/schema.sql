@@ -1,0 +1,1 @@
+../environment/app/schema.sql

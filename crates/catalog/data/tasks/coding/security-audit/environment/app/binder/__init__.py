@@ -1,0 +1,3 @@
+from binder import accounts, documents, files
+
+__all__ = ["accounts", "documents", "files"]

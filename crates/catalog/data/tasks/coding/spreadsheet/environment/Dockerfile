@@ -1,0 +1,1 @@
+../../../../../../../examples/images/many-languages/Dockerfile

@@ -1,0 +1,1 @@
+../../../../coding/unplant.sh
