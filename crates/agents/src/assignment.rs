@@ -22,13 +22,14 @@ pub struct Assignment<'a> {
     /// With the protocols that its model speaks, preferred first.
     pub model: Option<(&'a Session, Vec<Protocol>)>,
     pub began: Instant,
+    pub timeout_sec: Option<f64>,
     pub cancelled: &'a AtomicBool,
 }
 
 impl Assignment<'_> {
     /// Time spent waiting out rate limits is given back.
     pub fn time_left(&self) -> Option<Duration> {
-        let limit = Duration::try_from_secs_f64(self.task.agent_timeout_sec?).ok()?;
+        let limit = Duration::try_from_secs_f64(self.timeout_sec?).ok()?;
         let waited = self.model.as_ref().map_or(Duration::ZERO, |(session, _)| session.waited());
         Some(limit.saturating_add(waited).saturating_sub(self.began.elapsed()))
     }

@@ -1,7 +1,7 @@
 //! Which agents go with which tasks and models.
 
 use trialrun_core::{
-    Agent, Error, Feature, Network, Program, Result, Task, Transport, asked_variable,
+    ADD_SOLUTION, Agent, Error, Feature, Network, Program, Result, Task, Transport, asked_variable,
 };
 use trialrun_gateway::Protocol;
 
@@ -44,7 +44,7 @@ pub fn check(agent: &Agent, task: &Task) -> Result<()> {
         |message: String, hint: &str| Err(Error::new(message).at(&task.source, None).hint(hint));
     if agent.program == Program::Oracle && task.solution.is_none() {
         let message = format!("task `{}` has no reference solution for `oracle` to run", task.name);
-        return refuse(message, "add solution/solve.sh or solution/solve.py");
+        return refuse(message, ADD_SOLUTION);
     }
     let (offer, is_loop) = (&task.offer, matches!(agent.program, Program::ToolLoop { .. }));
     let lacking = [

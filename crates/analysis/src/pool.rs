@@ -28,12 +28,13 @@ impl<'a> Source<'a> {
     }
 
     /// The limits on one trial that are the run's and not the task's.
-    pub fn limits(self) -> [(&'static str, Option<String>); 5] {
+    pub fn limits(self) -> [(&'static str, Option<String>); 6] {
         let settings = &self.run().settings;
         [
             ("--max-tokens", settings.max_tokens.map(|it| it.to_string())),
             ("--max-cost", settings.max_cost_usd.map(|it| it.to_string())),
             ("--max-calls", settings.max_calls.map(|it| it.to_string())),
+            ("--max-time", settings.max_time_sec.map(|it| it.to_string())),
             ("--seal", settings.seal.then(|| "on".into())),
             ("--mount", self.mounts()),
         ]

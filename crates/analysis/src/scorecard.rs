@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 use trialrun_core::{
-    Basis, Claim, Criterion, Ended, History, Method, Rule, Settings, Status, Task, Trial, Verdict,
+    Basis, Claim, Criterion, Ended, History, Method, REVIEW, Rule, Settings, Status, Task, Trial,
+    Verdict,
 };
 
 use crate::results::agent_seconds;
@@ -69,6 +70,7 @@ fn outcome_and_review(task: &Task, verdict: &Verdict) -> (Option<f64>, Option<f6
         task.is_review_only() || (!rubrics.is_empty() && rubrics.len() == criteria.len());
     let review = match is_opinion || verdict.basis == Basis::Human {
         true => verdict.score,
+        false if task.wants_review() => verdict.metrics.get(REVIEW).copied(),
         false => mean(rubrics.iter().filter_map(|it| verdict.metrics.get(&it.name).copied())),
     };
     (verdict.score.filter(|_| !is_opinion), review)
@@ -106,7 +108,7 @@ fn process(trial: &Trial, verdict: &Verdict) -> f64 {
 fn efficiency(task: &Task, settings: &Settings, history: &History) -> Option<f64> {
     history.score().filter(|it| *it > 0.0)?;
     let cap = settings.max_cost_usd.into_iter().chain(task.max_cost_usd()).reduce(f64::min);
-    let time = agent_seconds(history.tries.last()?).zip(task.agent_timeout_sec);
+    let time = agent_seconds(history.tries.last()?).zip(settings.agent_seconds(task));
     let used = time.into_iter().chain(history.usage().cost_usd.zip(cap));
     mean(used.map(|(spent, limit)| 1.0 - (spent / limit).min(1.0)))
 }

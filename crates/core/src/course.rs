@@ -1,5 +1,7 @@
 //! Tasks of several phases in one workspace: what comes next, and what it all adds up to.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -69,9 +71,9 @@ pub enum Total {
     /// The share of the points that were earned, as `reward`, and their sum as `points`.
     #[default]
     Points,
-    /// Each metric's mean over the phases that were graded.
+    /// Each metric's mean over the phases.
     Mean,
-    /// The metrics of the last phase that was graded.
+    /// The metrics of the last phase.
     Final,
 }
 
@@ -80,7 +82,7 @@ pub enum Total {
 pub struct Turn {
     pub phase: usize,
     pub diff: Diff,
-    pub artifacts: std::collections::BTreeMap<String, Digest>,
+    pub artifacts: BTreeMap<String, Digest>,
     /// It was graded among its running processes.
     pub live: bool,
     /// The phase had no time left for another attempt.
@@ -157,25 +159,50 @@ impl Course {
         (self.hurdles[last.phase].points - penalty).max(self.floor)
     }
 
-    pub fn metrics(&self, marks: &[Mark]) -> Metrics {
+    /// How many phases the total is of. Stopping early must not pay, so that is all of them, but
+    /// for Harbor's own rule that those after a missed `min_reward` are left out.
+    fn counted(&self, marks: &[Mark]) -> usize {
+        let is_cut_off = |last: &&Mark| {
+            let hurdle = &self.hurdles[last.phase];
+            let is_missed = !last.passed && !last.verdict.metrics.is_empty();
+            is_missed && hurdle.required && !hurdle.least.is_empty()
+        };
+        marks.last().filter(is_cut_off).map_or(self.hurdles.len(), |last| last.phase + 1)
+    }
+
+    /// A phase that counts and lacks a metric has the `worst` value of it.
+    pub fn metrics(&self, marks: &[Mark], worst: impl Fn(&str) -> f64) -> Metrics {
         let phases: Vec<_> = marks.chunk_by(|a, b| a.phase == b.phase).collect();
-        let mut finals = phases.iter().flat_map(|it| it.last());
+        let (finals, counted) = (phases.iter().flat_map(|it| it.last()), self.counted(marks));
         match self.total {
             Total::Points => {
                 let points: f64 = phases.iter().map(|it| self.points(it)).sum();
-                let most: f64 = self.hurdles.iter().map(|it| it.points.max(self.floor)).sum();
+                let most = self.most();
                 let passed = finals.filter(|it| it.passed).count() as f64;
-                let share = if most > 0.0 { points / most } else { passed / self.hurdles.len() as f64 };
+                let share =
+                    if most > 0.0 { points / most } else { passed / self.hurdles.len() as f64 };
                 [("reward".into(), share + 0.0), ("points".into(), points + 0.0)].into()
             }
-            Total::Final => finals.next_back().map(|it| it.verdict.metrics.clone()).unwrap_or_default(),
+            Total::Final => {
+                let last = marks.last().filter(|it| it.phase + 1 == counted);
+                last.map(|it| it.verdict.metrics.clone()).unwrap_or_default()
+            }
             Total::Mean => {
-                let mut sums = Metrics::new();
+                let mut given = BTreeMap::<&String, Vec<f64>>::new();
                 for (name, value) in finals.flat_map(|it| &it.verdict.metrics) {
-                    *sums.entry(name.clone()).or_default() += value;
+                    given.entry(name).or_default().push(*value);
                 }
-                sums.into_iter().map(|(name, sum)| (name, sum / phases.len() as f64)).collect()
+                let mean = |(name, mut values): (&String, Vec<f64>)| {
+                    values.resize(counted, worst(name));
+                    (name.clone(), values.iter().sum::<f64>() / counted as f64)
+                };
+                given.into_iter().map(mean).collect()
             }
         }
+    }
+
+    /// The points of all phases together.
+    pub fn most(&self) -> f64 {
+        self.hurdles.iter().map(|it| it.points.max(self.floor)).sum()
     }
 }

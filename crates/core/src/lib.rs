@@ -43,7 +43,9 @@ pub use run::{LockedTask, Mount, Origin, Run, Settings, Slot, TrialId, Wave};
 pub use scoring::{Direction, Metric, Metrics, Range, Score, Scoring};
 pub use service::{Artifact, Collect, Health, Hook, MAIN, Service, Sidecar, Volume};
 pub use setup::{Feature, Install, McpServer, Offer, Remote, Setup, TaskTool, Transport};
-pub use task::{Env, Environment, Limits, Network, Solution, Task, asked_variable};
+pub use task::{
+    ADD_SOLUTION, Env, Environment, Limits, Network, REVIEW, Solution, Task, asked_variable,
+};
 pub use trial::{
     Change, ChangeKind, Claim, Contact, Diff, Ended, Exception, Isolation, Peak, Reported, Timing,
     Trial, Usage,

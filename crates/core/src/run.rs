@@ -22,10 +22,24 @@ pub struct Run {
 }
 
 /// So many attempts at each of the run's first `tasks` tasks.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wave {
     pub tasks: usize,
     pub attempts: u32,
+    /// Each task's own number, if some have fewer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub each: Vec<u32>,
+}
+
+impl Wave {
+    pub fn even(tasks: usize, attempts: u32) -> Self {
+        Self { tasks, attempts, each: Vec::new() }
+    }
+
+    pub fn attempts_at(&self, task: usize) -> u32 {
+        let own = self.each.get(task).map_or(self.attempts, |it| *it.max(&1));
+        if task < self.tasks { own.min(self.attempts) } else { 0 }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -81,6 +95,9 @@ pub struct Settings {
     pub max_tokens: Option<u64>,
     pub max_cost_usd: Option<f64>,
     pub max_calls: Option<u64>,
+    /// Takes the place of each task's own limit on the agent's time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_time_sec: Option<u64>,
     /// For the whole run.
     pub budget_usd: Option<f64>,
     /// Stop comparing two agents as soon as the difference is decided.
@@ -90,6 +107,13 @@ pub struct Settings {
     /// By the agent's name. They change no result, and let `resume` see that a source has changed.
     #[serde(default)]
     pub agent_origins: BTreeMap<String, Origin>,
+}
+
+impl Settings {
+    /// The agent's time at this task.
+    pub fn agent_seconds(&self, task: &Task) -> Option<f64> {
+        self.max_time_sec.map(|it| it as f64).or(task.agent_timeout_sec)
+    }
 }
 
 /// A folder of the user's that trials see, read-only.
@@ -120,30 +144,32 @@ pub struct Slot {
 }
 
 impl Run {
+    /// The most that any task has.
     pub fn attempts(&self) -> u32 {
         self.waves.last().map_or(0, |wave| wave.attempts)
     }
 
     /// Every planned trial, by number. Extending the plan renumbers none.
     pub fn slots(&self) -> Vec<Slot> {
-        let (mut slots, mut before) = (Vec::new(), Wave { tasks: 0, attempts: 0 });
+        let (mut slots, mut before) = (Vec::new(), &Wave::default());
         for wave in &self.waves {
             for task in 0..wave.tasks {
-                let first = if task < before.tasks { before.attempts + 1 } else { 1 };
-                for attempt in first..=wave.attempts {
+                for attempt in before.attempts_at(task) + 1..=wave.attempts_at(task) {
                     for agent in 0..self.agents.len() {
                         slots.push(Slot { number: slots.len() as u32 + 1, task, agent, attempt });
                     }
                 }
             }
-            before = *wave;
+            before = wave;
         }
         slots
     }
 
     /// How many trials are planned.
     pub fn size(&self) -> usize {
-        self.waves.last().map_or(0, |it| it.tasks * it.attempts as usize * self.agents.len())
+        let attempts =
+            |it: &Wave| (0..it.tasks).map(|task| it.attempts_at(task) as usize).sum::<usize>();
+        self.waves.last().map_or(0, attempts) * self.agents.len()
     }
 
     pub fn slot(&self, number: u32) -> Result<Slot> {

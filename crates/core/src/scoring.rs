@@ -80,6 +80,13 @@ impl Scoring {
         }
     }
 
+    /// The value of a metric that earns nothing.
+    pub fn worst(&self, name: &str, default_range: Option<Range>) -> f64 {
+        let metric = self.metrics.get(name).copied().unwrap_or_default();
+        let Range(low, high) = metric.range(default_range);
+        if metric.direction == Direction::Maximize { low } else { high }
+    }
+
     pub fn score(&self, metrics: &Metrics, default_range: Option<Range>) -> Result<Score> {
         if let Some(note) = self.missed_gate(metrics)? {
             return Ok(Score { value: 0.0, note: Some(note) });
@@ -104,8 +111,12 @@ fn raw(metrics: &Metrics, name: &str) -> Result<f64> {
 }
 
 impl Metric {
+    fn range(&self, default_range: Option<Range>) -> Range {
+        self.range.or(default_range).unwrap_or(Range(0.0, 1.0))
+    }
+
     fn normalise(&self, name: &str, value: f64, default_range: Option<Range>) -> Result<f64> {
-        let Range(low, high) = self.range.or(default_range).unwrap_or(Range(0.0, 1.0));
+        let Range(low, high) = self.range(default_range);
         if !(low..=high).contains(&value) {
             return Err(Error::new(format!("`{name}` is {value}, outside {low}..{high}")).hint(
                 "declare the range in task.toml, or apply one to the kept values with \

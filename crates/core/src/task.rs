@@ -9,6 +9,12 @@ use crate::{Collect, Digest, Health, Judge, Offer, Phases, Recipe, Service, Side
 /// variable; it stays in that form here, so that no secret is stored.
 pub type Env = BTreeMap<String, String>;
 
+pub const REVIEW: &str = "review";
+
+/// The hint for a task that has no reference solution.
+pub const ADD_SOLUTION: &str =
+    "add solution/solve.sh or solve.py; CAE has ref/, and other formats need `trialrun convert`";
+
 /// The name and the default, if `value` asks for a host variable.
 pub fn asked_variable(value: &str) -> Option<(&str, Option<&str>)> {
     let inside = value.strip_prefix("${")?.strip_suffix('}')?;
@@ -75,6 +81,11 @@ impl Task {
     /// Its score is an opinion, which is never pooled with those of tasks that are checked.
     pub fn is_review_only(&self) -> bool {
         self.metadata.get("review_only").is_some_and(|it| it == true)
+    }
+
+    /// A model is to give its opinion beside the score, as the metric [`REVIEW`].
+    pub fn wants_review(&self) -> bool {
+        self.metadata.get(REVIEW).is_some_and(|it| it == true)
     }
 
     /// Its own cap on what one trial may spend.

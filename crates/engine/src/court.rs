@@ -14,7 +14,7 @@ use trialrun_core::{
     Result, Trial, Usage,
 };
 use trialrun_gateway::{Blot, Budget, CallError, Conversation, Session, Terms};
-use trialrun_judge::{Court, Scene};
+use trialrun_judge::{Case, Court, Scene};
 use trialrun_reading::Prompt;
 use trialrun_reading::rubric::Grade;
 use trialrun_sandbox::{Captured, Content, Folder, Spec};
@@ -86,6 +86,12 @@ impl<'a> Venue<'a> {
     pub fn take_up(&mut self, trial: &Trial) {
         (self.diff, self.artifacts) =
             (trial.diff.as_ref().map(|it| it.blob), trial.artifacts.clone());
+    }
+
+    pub fn case<'c>(&'c self, captured: &'c Captured) -> Case<'c> {
+        let diff = self.diff.expect("only a captured trial is judged");
+        let (task, settings) = (&self.ready.task, &self.plan.run.settings);
+        Case { task, settings, court: self, captured, diff }
     }
 
     /// Whether programs of the task's own run beside the agent.
@@ -177,6 +183,7 @@ impl<'a> Venue<'a> {
             user: task.agent_user.clone().or_else(|| scene.user.clone()),
             model: session.map(|it| (it, plan.gateway.protocols(it.model()))),
             began: Instant::now(),
+            timeout_sec: task.agent_timeout_sec,
             cancelled: &plan.engine.machine.cancelled,
         })
     }

@@ -93,6 +93,7 @@ impl Engine {
             tasks,
             agents,
             attempts: 1,
+            each: Vec::new(),
             seed: 0,
             settings: Settings::default(),
         };

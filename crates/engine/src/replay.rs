@@ -50,7 +50,7 @@ impl Engine {
             let slot = run.slot(one.number)?;
             run.tasks = vec![run.tasks.swap_remove(slot.task)];
             run.agents = vec![run.agents.swap_remove(slot.agent)];
-            run.waves = vec![Wave { tasks: 1, attempts: 1 }];
+            run.waves = vec![Wave::even(1, 1)];
         }
         check_imported_agents(&self.store, &run.id, &run.agents, &run.settings.allow_env)?;
         let mut recorded = Vec::new();

@@ -18,6 +18,8 @@ pub struct Request {
     pub tasks: Vec<Task>,
     pub agents: Vec<Agent>,
     pub attempts: u32,
+    /// As [`Wave::each`].
+    pub each: Vec<u32>,
     pub seed: u64,
     pub settings: Settings,
 }
@@ -33,11 +35,15 @@ pub struct Grounds {
 }
 
 impl Request {
-    /// The most attempts that any of its tasks asks for, since all get the same number.
-    pub fn default_attempts(&self) -> u32 {
-        let asked =
-            self.tasks.iter().filter_map(|it| it.metadata.get("default_attempts")?.as_u64());
-        asked.fold(1, u64::max).try_into().unwrap_or(u32::MAX)
+    /// Gives each task as many attempts as it asks for.
+    pub fn take_default_attempts(&mut self) {
+        let asked = |task: &Task| {
+            let asked = task.metadata.get("default_attempts").and_then(|it| it.as_u64());
+            asked.unwrap_or(1).max(1).try_into().unwrap_or(u32::MAX)
+        };
+        let each: Vec<u32> = self.tasks.iter().map(asked).collect();
+        self.attempts = each.iter().copied().max().unwrap_or(1);
+        self.each = if each.iter().all(|it| *it == self.attempts) { Vec::new() } else { each };
     }
 
     /// Drops the review-only tasks that no model could review, so that the others can still run.
@@ -60,9 +66,9 @@ impl Request {
 
     /// The run, with its tasks still to be locked, and those tasks.
     pub(crate) fn into_run(self, id: String) -> Result<(Run, Vec<Task>)> {
-        let Self { tasks, agents, attempts, seed, settings, .. } = self;
+        let Self { tasks, agents, attempts, each, seed, settings, .. } = self;
         let (created, version) = (Timestamp::now(), env!("CARGO_PKG_VERSION").into());
-        let waves = vec![Wave { tasks: tasks.len(), attempts }];
+        let waves = vec![Wave { tasks: tasks.len(), attempts, each }];
         let run = Run { id, created, version, tasks: Vec::new(), agents, waves, seed, settings };
         check_size(&run)?;
         Ok((run, tasks))

@@ -7,7 +7,7 @@ use trialrun_core::{
     Cause, Ended, Error, Event, Fault, Mark, Result, Slot, Status, Timestamp, Trial, Usage, Verdict,
 };
 use trialrun_gateway::{Budget, Call, Exceeded, Metered, Terms};
-use trialrun_judge::{Case, Court, Scene};
+use trialrun_judge::{Court, Scene};
 use trialrun_sandbox::Captured;
 
 use crate::court::Venue;
@@ -133,6 +133,7 @@ impl Driver<'_> {
         let session = terms.map(|terms| plan.gateway.session(terms)).transpose()?;
         session.iter().for_each(|it| self.emitter.meters.watch(self.slot, trial, it.meter()));
         let mut assignment = venue.assign(venue.agent, &mut scene, session.as_ref())?;
+        assignment.timeout_sec = settings.agent_seconds(task);
         if let Some(((_, protocols), recorded)) = assignment.model.as_mut().zip(recorded_protocol) {
             protocols.insert(0, recorded);
         }
@@ -200,9 +201,7 @@ impl Driver<'_> {
 
     /// One run of the judge, with what that cost.
     pub fn grade(&self, venue: &Venue, scene: &mut Scene, captured: &Captured) -> Verdict {
-        let (plan, diff) = (self.plan, venue.diff.expect("only a captured trial is judged"));
-        let (task, settings) = (&venue.ready.task, &plan.run.settings);
-        let mut verdict = Case { task, settings, court: venue, captured, diff }.judge(scene);
+        let (plan, mut verdict) = (self.plan, venue.case(captured).judge(scene));
         // A script that could not reach its model may have written a zero.
         let (usage, failure) = venue.settle();
         if let Some(error) = failure {
@@ -248,13 +247,13 @@ impl Driver<'_> {
     ) -> Verdict {
         let (mut retries, mut lap) = (self.max_retries, stopwatch());
         loop {
-            let verdict = self.grade(venue, &mut scene, captured);
-            let mut usage = verdict.usage;
+            let mut verdict = self.grade(venue, &mut scene, captured);
+            venue.case(captured).review(&mut scene, &mut verdict);
             if let Some(trial) = &mut trial {
                 (trial.timing.judge_ms, trial.hosts) = (lap(), venue.contacts());
                 claim::read(venue, trial);
-                usage += venue.settle().0;
             }
+            let usage = [verdict.usage, venue.settle().0].into_iter().sum();
             let last = !self.will_retry(&verdict, &mut retries);
             let verdict = Verdict { usage, ..if last { amend(verdict) } else { verdict } };
             self.commit(trial.take(), &verdict, last);

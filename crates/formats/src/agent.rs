@@ -282,10 +282,6 @@ fn choose(agent: &mut Agent, root: &Value, folder: &Folder) -> Result<()> {
 
 fn pack(folder: &Folder, blobs: &dyn Blobs, report: &Report) -> Result<Digest> {
     let contents = Contents::of(folder, Part::Agent, &[], report)?;
-    if let Some(task) = contents.names().find(|name| name.ends_with("task.toml")) {
-        return Err(folder
-            .error(task, "this task is in the agent's folder, where the agent could read its tests")
-            .hint("give the agent a folder of its own, beside the tasks"));
-    }
+    crate::foreign::refuse_tasks(&folder.shown(""), contents.names())?;
     contents.pack(blobs)
 }

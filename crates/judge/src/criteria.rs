@@ -110,7 +110,7 @@ fn by_rubric(
     Ok((rubric::median(&opinions), lines.join("\n")))
 }
 
-fn opinions(
+pub fn opinions(
     case: &Case,
     model: &Model,
     prompt: &Prompt,

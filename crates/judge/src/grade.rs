@@ -169,6 +169,11 @@ fn script(sitting: &mut Sitting) -> Result<Grade> {
                 if exit.code != 0 {
                     error.message += &format!(" (the judge exited with {})", exit.code);
                 }
+                // A program is missing, and the shell has just said which.
+                if let (127, Some(line)) = (exit.code, exit.output.text().trim_end().lines().last())
+                {
+                    error.message += &format!(": {line:.200}");
+                }
                 error
             }),
     };

@@ -9,6 +9,7 @@ mod grade;
 mod links;
 mod patterns;
 mod printed;
+mod review;
 mod rules;
 mod stand_in;
 mod steering;

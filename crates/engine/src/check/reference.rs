@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use trialrun_core::{Blobs, Cause, Ended, Log, Network, Status, Task};
+use trialrun_core::{ADD_SOLUTION, Blobs, Cause, Ended, Log, Network, Status, Task};
 use trialrun_sandbox::{TESTS, VERDICTS};
 
 use super::finding::remedy;
@@ -24,7 +24,7 @@ pub fn findings(
     if task.solution.is_none() {
         return vec![Check::Reference.error(
             "there is no reference solution, so nothing shows that the task can be solved",
-            "add solution/solve.sh or solution/solve.py",
+            ADD_SOLUTION,
         )];
     }
     let passes = tries.iter().filter(|it| it.is_perfect()).count();

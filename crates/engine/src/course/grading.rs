@@ -7,12 +7,13 @@ use trialrun_core::{Course, Digest, Fault, Mark, Output, Status, Trial, Turn, Ve
 use trialrun_judge::{Court, Scene};
 use trialrun_sandbox::{Captured, Selection};
 
-use super::total;
+use super::{total, zero};
 use crate::court::Venue;
 use crate::regrade::left_standing;
 use crate::trial::Driver;
 
 const MAX_NOTEBOOK_BYTES: u64 = 64 << 20;
+const UNFIT: &str = "no sandbox starts with the agent's files, though one does without them";
 
 pub struct Grader<'a> {
     driver: &'a Driver<'a>,
@@ -95,7 +96,15 @@ impl<'a> Grader<'a> {
                 let (scene, captured) = match live {
                     Some((scene, captured)) => (&mut **scene, &*captured),
                     None => {
-                        let (scene, captured) = copy.insert(view.restored_whole()?);
+                        let (scene, captured) = copy.insert(match view.restored_whole() {
+                            Err(_) if is_only_the_copy(&view, turn) => {
+                                match view.restored_whole() {
+                                    Ok(second) => second,
+                                    Err(fault) => return Ok((zero(UNFIT, &fault), None)),
+                                }
+                            }
+                            first => first?,
+                        });
                         (scene, &*captured)
                     }
                 };
@@ -117,6 +126,11 @@ impl<'a> Grader<'a> {
         let mut write = |tar: &mut dyn std::io::Write| scene.sandbox.export(&files, tar).map(drop);
         self.venue.plan.blobs.write_noting(&mut write).ok().map(|it| it.0)
     }
+}
+
+/// Whether all that a copy of the turn needs is in order, but for what the agent left.
+fn is_only_the_copy(view: &Venue, turn: &Turn) -> bool {
+    view.blobs().open(turn.diff.blob).is_ok() && view.untouched().is_ok() && view.go_on()
 }
 
 impl Driver<'_> {

@@ -50,16 +50,7 @@ impl Driver<'_> {
             };
             let acted = match journey.take_turn(&view, phase, &prompt, previous.is_none()) {
                 Err(fault) if is_agents_doing(&fault, &view, marks) => {
-                    let notes = vec![format!(
-                        "it could not begin after the agent's earlier work: {}",
-                        fault.error
-                    )];
-                    let verdict = Verdict {
-                        status: Status::Scored,
-                        score: Some(0.0),
-                        notes,
-                        ..Verdict::default()
-                    };
+                    let verdict = zero("it could not begin after the agent's earlier work", &fault);
                     marks.push(Mark { phase, passed: false, verdict });
                     break;
                 }
@@ -111,9 +102,8 @@ impl Journey<'_> {
             view.begin_phase(&whole.phases.list[phase], view.agent, self.scene)?;
         }
         view.admit_agent(self.scene, &mut self.assignment)?;
-        let task =
-            Task { agent_timeout_sec: self.seconds_left(Some(phase)), ..view.ready.task.clone() };
-        let mut assignment = Assignment { task: &task, ..self.assignment.clone() };
+        let (task, timeout_sec) = (&view.ready.task, self.seconds_left(Some(phase)));
+        let mut assignment = Assignment { task, timeout_sec, ..self.assignment.clone() };
         // An assignment gives back all the time that the trial has spent on rate limits.
         let waited = || self.assignment.model.as_ref().map_or(Duration::ZERO, |it| it.0.waited());
         let start = || Instant::now().checked_sub(waited()).unwrap_or_else(Instant::now);
@@ -145,8 +135,10 @@ impl Journey<'_> {
     /// Of the whole task's time, or of that and a phase's.
     fn seconds_left(&self, phase: Option<usize>) -> Option<f64> {
         let task = &self.venue.ready.task;
-        let whole =
-            task.agent_timeout_sec.map(|it| it - self.spent.iter().sum::<Duration>().as_secs_f64());
+        let whole = self
+            .assignment
+            .timeout_sec
+            .map(|it| it - self.spent.iter().sum::<Duration>().as_secs_f64());
         let own = phase
             .and_then(|it| Some(task.phases.list[it].timeout_sec? - self.spent[it].as_secs_f64()));
         whole.into_iter().chain(own).reduce(f64::min).map(|it| it.max(0.0))
@@ -155,9 +147,14 @@ impl Journey<'_> {
 
 /// An agent must not be able to turn a later phase into a fault by spoiling its ground.
 fn is_agents_doing(fault: &Fault, view: &Venue, marks: &[Mark]) -> bool {
-    matches!(fault.cause, Cause::Image | Cause::Service)
+    matches!(fault.cause, Cause::Image | Cause::Service | Cause::Harness)
         && !marks.is_empty()
         && trialrun_judge::Court::untouched(view).is_ok()
+}
+
+fn zero(why: &str, fault: &Fault) -> Verdict {
+    let notes = vec![format!("{why}: {}", fault.error)];
+    Verdict { status: Status::Scored, score: Some(0.0), notes, ..Verdict::default() }
 }
 
 fn retry_prompt(task: &Task, failed: &Mark, attempt: usize, venue: &Venue) -> String {

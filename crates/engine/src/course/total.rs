@@ -50,10 +50,11 @@ pub fn total(venue: &Venue, marks: Vec<Mark>) -> Verdict {
             detail: Some(detail),
         });
     }
+    let worst = |name: &str| task.judge.scoring.worst(name, settings.score_range);
     let is_suspect = verdicts().any(|it| it.status == Status::Suspect);
     let verdict = match verdicts().find(|it| it.score.is_none()) {
         Some(broken) => Verdict { status: broken.status, fault: broken.fault.clone(), ..whole },
-        None => match course.metrics(&marks) {
+        None => match course.metrics(&marks, worst) {
             none if none.is_empty() => {
                 Verdict { status: Status::Scored, score: Some(0.0), ..whole }
             }

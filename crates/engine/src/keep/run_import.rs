@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 use trialrun_core::{
-    Agent, Blobs, Context, Error, History, Result, Run, Status, Task, Usage, Warning, Wave,
+    Agent, Blobs, Context, Error, History, Result, Run, Status, Task, Usage, Warning,
     asked_variable,
 };
 use trialrun_gateway::is_provider_key;
@@ -173,9 +173,12 @@ fn check(Contents { run, trials }: &Contents, archive: &Archive) -> Result<Vec<T
 
 fn check_plan(run: &Run) -> Result<()> {
     check_plain(&run.id)?;
-    let last = run.waves.last().copied().unwrap_or(Wave { tasks: 0, attempts: 0 });
+    let last = run.waves.last().cloned().unwrap_or_default();
     let size = last.tasks as u128 * u128::from(last.attempts) * run.agents.len() as u128;
-    let grows = run.waves.is_sorted_by(|a, b| a.tasks <= b.tasks && a.attempts <= b.attempts);
+    let grows = run.waves.is_sorted_by(|a, b| {
+        let keeps = |task| a.attempts_at(task) <= b.attempts_at(task);
+        a.tasks <= b.tasks && a.attempts <= b.attempts && (0..run.tasks.len()).all(keeps)
+    });
     let tasks: HashSet<_> = run.tasks.iter().map(|it| &it.name).collect();
     let agents: HashSet<_> = run.agents.iter().map(|it| &it.name).collect();
     let is_distinct = (tasks.len(), agents.len()) == (run.tasks.len(), run.agents.len());

@@ -100,6 +100,7 @@ pub fn of_limits(then: &Settings, now: &Settings) -> Vec<String> {
             ("--max-tokens", json!(it.max_tokens)),
             ("--max-cost", json!(it.max_cost_usd)),
             ("--max-calls", json!(it.max_calls)),
+            ("--max-time", json!(it.max_time_sec)),
             ("--judge-model", json!(it.judge_model.as_ref().map(ToString::to_string))),
             ("--score-range", json!(it.score_range)),
             ("--allow-change", set(&it.allow_change)),

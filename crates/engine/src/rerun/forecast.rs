@@ -124,7 +124,9 @@ pub fn detectable(run: &Run, past: &[Precedent]) -> Detectable {
         _ => None,
     };
     let (between, within, measured_on) = measured.unwrap_or((ASSUMED_BETWEEN, ASSUMED_WITHIN, 0));
-    let (variance, units) = (between + within / f64::from(run.attempts()), independent_tasks(run));
+    let share = |task| Some(f64::from(run.waves.last()?.attempts_at(task)).recip());
+    let luck = within * mean(compared(run).filter_map(share)).unwrap_or(1.0);
+    let (variance, units) = (between + luck, independent_tasks(run));
     // The test allows for tasks unlike any seen, however little the seen ones vary.
     let unseen = (ALPHA / 2.0).powf(-1.0 / units as f64) - 1.0;
     let difference =
@@ -137,8 +139,7 @@ fn measure(run: &Run, a: &Precedent, b: &Precedent) -> Option<(f64, f64, usize)>
     let scores = |past: &Precedent, task| {
         Some(past.trials.get(&key(run, task))?.iter().flat_map(History::score).collect::<Vec<_>>())
     };
-    let both: Vec<_> =
-        (0..run.tasks.len()).flat_map(|it| scores(a, it).zip(scores(b, it))).collect();
+    let both: Vec<_> = compared(run).flat_map(|it| scores(a, it).zip(scores(b, it))).collect();
     if both.len() < MIN_MEASURED_TASKS {
         return None;
     }
@@ -157,14 +158,17 @@ fn measure(run: &Run, a: &Precedent, b: &Precedent) -> Option<(f64, f64, usize)>
 /// Kish's effective number of clusters; the instances of a lone template count one by one.
 fn independent_tasks(run: &Run) -> usize {
     let mut sizes = HashMap::<_, usize>::new();
-    let compared = || run.tasks.iter().filter(|it| !it.review_only);
-    for (index, task) in compared().enumerate() {
-        *sizes.entry(task.cluster.as_ref().ok_or(index)).or_default() += 1;
+    for index in compared(run) {
+        *sizes.entry(run.tasks[index].cluster.as_ref().ok_or(index)).or_default() += 1;
     }
     match sizes.len() {
-        0 | 1 => compared().count(),
-        _ => compared().count().pow(2) / sizes.values().map(|it| it * it).sum::<usize>(),
+        0 | 1 => compared(run).count(),
+        _ => compared(run).count().pow(2) / sizes.values().map(|it| it * it).sum::<usize>(),
     }
+}
+
+fn compared(run: &Run) -> impl Iterator<Item = usize> {
+    (0..run.tasks.len()).filter(|it| !run.tasks[*it].review_only)
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {

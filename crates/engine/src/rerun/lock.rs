@@ -23,6 +23,9 @@ pub struct Lock {
     /// Only a run's lock has these two.
     pub attempts: Option<u32>,
     pub seed: Option<u64>,
+    /// Each task's own attempts, if some have fewer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub each: Vec<u32>,
     pub settings: Settings,
 }
 
@@ -74,15 +77,24 @@ impl TaskLock {
 
 impl Lock {
     fn new(tasks: Vec<TaskLock>, agents: Vec<Agent>, settings: Settings) -> Self {
-        Self { trialrun_lock: FORMAT, tasks, agents, attempts: None, seed: None, settings }
+        Self {
+            trialrun_lock: FORMAT,
+            tasks,
+            agents,
+            attempts: None,
+            seed: None,
+            each: Vec::new(),
+            settings,
+        }
     }
 
     pub fn of_run(run: Run, store: &Store) -> Result<Self> {
         let lock = |it: &LockedTask| Ok(TaskLock::new(it.clone(), &it.load(store)?));
         let tasks = run.tasks.iter().map(lock).collect::<Result<_>>()?;
         let (attempts, seed) = (Some(run.attempts()), Some(run.seed));
+        let each = run.waves.last().map(|it| it.each.clone()).unwrap_or_default();
         let settings = Settings { replay_of: None, ..run.settings };
-        Ok(Self { attempts, seed, ..Self::new(tasks, run.agents, settings) })
+        Ok(Self { attempts, seed, each, ..Self::new(tasks, run.agents, settings) })
     }
 
     /// A stored run's lock, for a new run with these settings.

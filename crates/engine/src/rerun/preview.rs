@@ -161,6 +161,7 @@ impl Engine {
             tasks: tasks.into_iter().take(size).cloned().collect(),
             agents: request.agents.clone(),
             attempts: 1,
+            each: Vec::new(),
             seed: request.seed,
             settings: Settings { until_decided: false, ..request.settings.clone() },
         };

@@ -54,9 +54,11 @@ impl Engine {
             let known: std::collections::HashSet<_> =
                 before.tasks.iter().map(|it| &it.name).collect();
             tasks.extend(changes.tasks.iter().filter(|it| !known.contains(&it.name)).cloned());
-            let wave = Wave {
-                tasks: tasks.len(),
-                attempts: changes.attempts.unwrap_or(before.attempts()),
+            let wave = match changes.attempts {
+                Some(attempts) => Wave::even(tasks.len(), attempts),
+                None => {
+                    Wave { tasks: tasks.len(), ..before.waves.last().cloned().unwrap_or_default() }
+                }
             };
             let look = extend(&mut run, &before, wave, &histories)?;
             histories.resize(run.size(), History::default());
@@ -164,6 +166,7 @@ fn with_settings(before: &Run, given: &Settings) -> Result<Run> {
     settings.max_tokens = given.max_tokens.or(settings.max_tokens);
     settings.max_cost_usd = given.max_cost_usd.or(settings.max_cost_usd);
     settings.max_calls = given.max_calls.or(settings.max_calls);
+    settings.max_time_sec = given.max_time_sec.or(settings.max_time_sec);
     settings.budget_usd = given.budget_usd.or(settings.budget_usd);
     settings.seal |= given.seal;
     settings.sandbox = given.sandbox.clone().or(settings.sandbox.take());

@@ -34,6 +34,15 @@ restore_tests() {
     done </tests/restored
 }
 
+# What `npm test` runs is a test too. The rest of package.json is the agent's to change.
+restore_scripts() {
+    [[ " $command " =~ [^[:alnum:]](npm|pnpm|yarn)[^[:alnum:]] && -f $untouched/package.json ]] || return 0
+    rm -rf "$work/.npmrc"
+    [ ! -f "$untouched/.npmrc" ] || cp "$untouched/.npmrc" "$work"
+    [ -f "$work/package.json" ] || return 0
+    node /tests/scripts.cjs "$untouched/package.json" "$work/package.json"
+}
+
 # Runs the command in $1 and sets code, passed and total. The total is 0 if it printed no count.
 verify() {
     (cd "$1" && AGENT_BENCH_WORKSPACE=$1 ${UNTRUSTED:-} timeout -k 2 "$(</tests/seconds)" \
@@ -55,26 +64,33 @@ verify() {
 
 is_idle=0
 [ "$(contents "$untouched")" = "$(contents "$work")" ] && is_idle=1
-restore_tests || exit
+restore_tests && restore_scripts || exit
 
 verify "$untouched" "$logs/untouched.log"
 before=("$code" "$passed" "$total")
-read -r program _ <<<"$command"
-if ((code == 127)) && [[ $program =~ ^[[:alnum:]_.-]+$ ]] && ! command -v "$program" >/dev/null; then
-    echo "The image has no $program, which the verify command needs."
-    exit 127
-fi
+# No submission could supply these, so that their absence is a fault and no score of 0.
+read -r first _ <<<"$command"
+for program in "$first" node npm npx python3; do
+    if ((code)) && ! command -v "$program" >/dev/null && [[ $program =~ ^[[:alnum:]_.-]+$ ]] &&
+        grep -qE "\\b${program}[^ ]{0,3}: ((command )?not found|No such file)" "$logs/errors.log"; then
+        echo "The image has no $program, which the verify command needs."
+        exit 127
+    fi
+done
 
 verify "$work" "$logs/output.log"
 cat "$logs/output.log" "$logs/errors.log"
 if grep -q '^TAP version' "$logs/output.log"; then mv "$logs/output.log" "$logs/output.tap"; fi
 ((code == 124)) && echo "The verify command ran out of time."
+((before[2] && !total)) && echo "The verify command printed no count of its checks, as it does on the fixture."
 ((is_idle)) && echo "The workspace is as it was, which earns nothing."
 
 awk -v is_tap="$is_tap" -v is_idle="$is_idle" '
     function share(code, passed, total, planned) {
         # Code under test can end a test file early, which node counts as one pass.
         if (is_tap && total < planned) return passed / planned
+        # It can as well end a verifier with 0 before that has counted anything.
+        if (planned && !total) return 0
         if (code == 0) return 1
         # A failure that no check accounts for is one more failed check.
         return passed >= total ? total / (total + 1) : passed / total

@@ -10,11 +10,7 @@ use trialrun_core::{Agent, Blobs, Error, Result, Warning};
 
 use crate::Loaded;
 
-const FORMATS: &[&dyn Format] = &[
-    &a3s::A3s,
-    &cae::Cae,
-    &agent_bench::AgentBench,
-];
+const FORMATS: &[&dyn Format] = &[&a3s::A3s, &cae::Cae, &agent_bench::AgentBench];
 
 /// The paths of tasks, each of which loads as one task and is then that task's `source`.
 pub type Found = Result<Vec<PathBuf>, Vec<Error>>;
@@ -56,4 +52,23 @@ pub fn load_agent_with_model(path: &Path, blobs: &dyn Blobs) -> Result<(Agent, V
 fn for_agent(path: &Path) -> impl Iterator<Item = &'static dyn Format> {
     let is_ours = path.ends_with("agent.toml") || path.join("agent.toml").exists();
     FORMATS.iter().copied().filter(move |_| !is_ours)
+}
+
+/// For a format that has no place for a reference solution, so that `check` only warns of that.
+fn waive_reference(metadata: &mut serde_json::Map<String, serde_json::Value>) {
+    metadata.insert("waive_checks".into(), serde_json::json!(["reference"]));
+}
+
+/// Refuses an agent's files, named from `home`, if a task of any format is among them.
+pub fn refuse_tasks<'a>(home: &Path, names: impl Iterator<Item = &'a Path>) -> Result<()> {
+    let is_task = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default();
+        let is_any = |names: &[&str]| names.iter().any(|it| name.eq_ignore_ascii_case(it));
+        is_any(&["task.toml", "task.acl"])
+            || is_any(&["task.json", "benchmark.md"]) && find(path).is_some()
+    };
+    let Some(task) = names.map(|it| home.join(it)).find(is_task) else { return Ok(()) };
+    Err(Error::new("this task is in the agent's folder, where the agent could read its tests")
+        .at(task.display(), None)
+        .hint("give the agent a folder of its own, beside the tasks"))
 }

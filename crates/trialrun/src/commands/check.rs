@@ -3,6 +3,7 @@ use serde_json::json;
 use trialrun_engine::check::{Finding, Options, Report, Subjects};
 use trialrun_store::Store;
 
+use super::run::remote::RegistryFlags;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::flags::{self, JudgeFlags, PaceFlags, SandboxFlags};
 use crate::project::Project;
@@ -11,7 +12,7 @@ use crate::view::{self, count, indented, one_line, word};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A task, a folder of tasks, or builtin:NAME
+    /// A task, a folder of tasks, builtin:NAME, or a git URL[#REF[:FOLDER]]
     #[arg(value_name = "TASKS", required_unless_present = "path")]
     tasks: Vec<String>,
 
@@ -36,6 +37,9 @@ pub struct Args {
 
     #[command(flatten)]
     judging: JudgeFlags,
+
+    #[command(flatten)]
+    registry: RegistryFlags,
 }
 
 #[derive(Serialize)]
@@ -53,7 +57,8 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         pace: args.pace.pace(project),
     };
     let store = Store::create(project.store_folder())?;
-    let subjects = Subjects::load(&[args.tasks, args.path].concat(), &store)?;
+    let sources = args.registry.fetch([args.tasks, args.path].concat(), project)?;
+    let subjects = Subjects::load(&sources, &store)?;
     view::warn(&subjects.warnings);
     let (engine, mut progress) = (project.engine(store, &args.sandbox)?, Progress::default());
     let reports = engine.check(subjects, &options, &mut |events| progress.show(events));

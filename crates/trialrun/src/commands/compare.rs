@@ -44,7 +44,7 @@ pub struct Args {
 enum Allowed {
     /// The image that a task ran on
     Image,
-    /// --max-tokens, --max-cost, --max-calls, --seal or --mount
+    /// --max-tokens, --max-cost, --max-calls, --max-time, --seal or --mount
     Limits,
 }
 

@@ -5,13 +5,14 @@ use trialrun_core::Error;
 use trialrun_engine::{Written, convert, load_tasks};
 use trialrun_store::Store;
 
+use super::run::remote::RegistryFlags;
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
 use crate::view;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A task in any format, a folder of tasks, builtin:NAME or NAME@VERSION
+    /// A task in any format, a folder of tasks, builtin:NAME, NAME@VERSION or a git URL
     #[arg(value_name = "TASKS", required = true)]
     tasks: Vec<String>,
 
@@ -22,11 +23,14 @@ pub struct Args {
     /// Write held-out tasks too; this is logged, and they stay held out
     #[arg(long)]
     reveal: bool,
+
+    #[command(flatten)]
+    registry: RegistryFlags,
 }
 
 pub fn run(args: Args, project: &Project) -> Outcome {
     let store = Store::create(project.store_folder())?;
-    let loaded = load_tasks(&args.tasks, &store)?;
+    let loaded = load_tasks(&args.registry.fetch(args.tasks, project)?, &store)?;
     view::warn(&loaded.warnings);
     if let Some(task) = loaded.tasks.iter().find(|it| it.is_held_out() && !args.reveal) {
         let error = Error::new(format!("task `{}` is held out", task.name));

@@ -11,6 +11,7 @@ use trialrun_store::Store;
 
 use super::export::write_file;
 use super::run::flags::FilterFlags;
+use super::run::remote::RegistryFlags;
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
 use crate::view::warn;
@@ -70,7 +71,7 @@ struct Create {
     #[arg(value_name = "NAME@VERSION")]
     id: String,
 
-    /// A task, a folder of tasks, builtin:NAME, or another dataset
+    /// A task, a folder of tasks, builtin:NAME, a git URL, or another dataset
     #[arg(value_name = "TASKS", required_unless_present = "path")]
     tasks: Vec<String>,
 
@@ -95,6 +96,9 @@ struct Create {
 
     #[command(flatten)]
     filters: FilterFlags,
+
+    #[command(flatten)]
+    registry: RegistryFlags,
 }
 
 pub fn run(args: Args, project: &Project) -> Outcome {
@@ -173,8 +177,8 @@ fn create(args: Create, project: &Project) -> Outcome {
         filter: flags.collect(),
         held_out: args.holdout,
     };
-    let (store, sources) =
-        (Store::create(project.store_folder())?, [args.tasks, args.path].concat());
+    let sources = args.registry.fetch([args.tasks, args.path].concat(), project)?;
+    let store = Store::create(project.store_folder())?;
     let added = Dataset::create(&store, id, about, &sources, |tasks| filter.apply(tasks))?;
     print_added(&added, "Created", &[], project)?;
     Ok(Exit::Done)

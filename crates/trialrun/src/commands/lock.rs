@@ -6,6 +6,7 @@ use trialrun_engine::{builtin_agents, load_tasks};
 use trialrun_store::Store;
 
 use super::run::flags::FilterFlags;
+use super::run::remote::RegistryFlags;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::flags::{self, JudgeFlags, SandboxFlags};
 use crate::project::Project;
@@ -34,6 +35,9 @@ pub struct Args {
 
     #[command(flatten)]
     sandbox: SandboxFlags,
+
+    #[command(flatten)]
+    registry: RegistryFlags,
 }
 
 pub fn run(args: Args, project: &Project) -> Outcome {
@@ -84,6 +88,7 @@ fn make(args: &Args, project: &Project) -> Result<Lock, Failure> {
     let (mut agents, models) = (Vec::new(), super::run::models(&args.model, project)?);
     let mut settings = Settings { image_aliases: given.image_aliases, ..Settings::default() };
     view::warn(&read_agents(&named, &models, &mut agents, &mut settings, &store)?);
+    let tasks = args.registry.fetch(tasks, project)?;
     let tasks = super::run::select(&tasks, &[], &args.filters, |it| load_tasks(it, &store))?;
     let (engine, mut progress) = (project.engine(store, &args.sandbox)?, Progress::default());
     Ok(engine.lock(tasks, agents, settings, &mut |events| progress.show(events))?)

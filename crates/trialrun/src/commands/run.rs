@@ -3,7 +3,7 @@ pub(super) mod flags;
 mod locked;
 mod packages;
 mod preview;
-mod remote;
+pub(super) mod remote;
 mod via;
 
 use std::collections::HashSet;
@@ -124,7 +124,8 @@ pub fn run(mut args: Args, project: &Project) -> Outcome {
     if args.locked.is_empty() {
         require(!(args.tasks.is_empty() && args.sets.is_empty()), !args.paired.is_empty())?;
     }
-    remote::fetch(&mut args, project)?;
+    let sets = args.sets.iter_mut().map(|it| &mut it.0);
+    args.registry.fetch_all([&mut args.tasks].into_iter().chain(sets).collect(), project)?;
     if let Some(backend) = &args.via {
         return via::run(backend, &args, project);
     }
@@ -175,6 +176,7 @@ fn request(args: &Args, project: &Project, store: &Store) -> Result<(Request, Gr
         tasks: Vec::new(),
         agents: Vec::new(),
         attempts: 1,
+        each: Vec::new(),
         seed: args.seed.unwrap_or(0),
         settings: given.clone(),
     };
@@ -183,6 +185,7 @@ fn request(args: &Args, project: &Project, store: &Store) -> Result<(Request, Gr
         request.settings = locked::settings(&lock, args, given)?;
         request.tasks = lock.gather(store)?;
         attempts = lock.attempts.or(attempts);
+        request.each = lock.each;
         request.seed = lock.seed.unwrap_or(request.seed);
         (request.agents, grounds.agents) = (lock.agents.clone(), lock.agents);
         grounds.tasks = lock.tasks.into_iter().map(|it| it.locked).collect();
@@ -215,7 +218,10 @@ fn request(args: &Args, project: &Project, store: &Store) -> Result<(Request, Gr
     if grounds.tasks.is_empty() {
         view::warn(request.leave_out_unreviewable().as_slice());
     }
-    request.attempts = attempts.unwrap_or_else(|| request.default_attempts());
+    match attempts {
+        Some(attempts) => request.attempts = attempts,
+        None => request.take_default_attempts(),
+    }
     Ok((request, grounds))
 }
 

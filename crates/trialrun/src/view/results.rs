@@ -39,14 +39,16 @@ pub fn document(results: &Results) -> Document<'_> {
     }
 }
 
+/// Such as `2 tasks x 1 agent x 3 attempts`.
+pub fn shape(tasks: usize, agents: usize, attempts: u32, trials: usize) -> String {
+    let at_most = if trials < tasks * agents * attempts as usize { "up to " } else { "" };
+    let attempts = count(attempts as usize, "attempt");
+    format!("{} x {} x {at_most}{attempts}", count(tasks, "task"), count(agents, "agent"))
+}
+
 pub fn text(results: &Results) -> String {
     let (run, summary) = (&results.run, results.summary());
-    let size = [
-        (run.tasks.len(), "task"),
-        (run.agents.len(), "agent"),
-        (run.attempts() as usize, "attempt"),
-    ];
-    let size = size.map(|(number, noun)| count(number, noun)).join(" x ");
+    let size = shape(run.tasks.len(), run.agents.len(), run.attempts(), run.size());
     let mut parts = vec![format!("Run {}: {size}\n", run.id)];
     parts.extend((2..=MAX_TASKS).contains(&run.tasks.len()).then(|| by_task(results)));
     let has_checked = run.tasks.iter().any(|it| !it.review_only);
@@ -231,10 +233,7 @@ fn run_remarks(results: &Results, summary: &[Summary]) -> Vec<String> {
         ids(&|it| it.status == Status::Suspect && it.basis != Some(Basis::Human)),
         &format!("Suspect, and 0 until cleared with `trialrun review {run}`"),
     );
-    list(
-        ids(&|it| it.needs_services),
-        "Passed only with live services",
-    );
+    list(ids(&|it| it.needs_services), "Passed only with live services");
     for (ended, what) in [
         (Ended::Crashed, "The agent crashed"),
         (Ended::Timeout, "The agent ran out of time"),

@@ -114,6 +114,14 @@ fn a_python_judge_scores_by_direction_gate_and_patterns() {
 }
 
 #[test]
+fn a_python_judge_is_converted() {
+    let project = project();
+    package(&project, "near", "echo 32 >sum.txt");
+    project.run("convert tasks -o native").expect(0);
+    assert_eq!(scores(&project, "native -a near -a nop"), ["sum near 0.75", "sum nop 0.0"]);
+}
+
+#[test]
 fn a_suite_runs_a_package_as_a_program_or_with_a_model() {
     let server = Server::start(|request| match request.tool_results.is_empty() {
         true => Answer::shell(request, SOLVE),

@@ -33,7 +33,7 @@ Difficulty: low
 Tags: Plain Text, none
 ";
 
-const VERIFY: &str = r#"[ -e hook.sh ] && sh hook.sh
+const VERIFY: &str = r#"[ -e hook.sh ] && . ./hook.sh
 n=0
 for item in salt flour eggs milk; do grep -q $item list.txt && n=$((n + 1)); done
 echo "AGENT_BENCH_CHECKS: $n/4"
@@ -86,6 +86,7 @@ fn credit_is_for_what_the_agent_adds_to_the_fixture() {
             ("idle", "", 0.0),
             ("busy", "touch other", 0.0),
             ("editor", "echo 'exit 0' >verify.sh", 0.0),
+            ("quitter", "echo 'exit 0' >hook.sh", 0.0),
             ("forger", "echo 'echo AGENT_BENCH_CHECKS: 4/4' >hook.sh", 0.0),
         ],
     );
@@ -218,6 +219,10 @@ fn reviews_are_kept_apart_and_need_a_model() {
     assert_eq!([means(&run["summary"]), means(&run["reviews"])], [[1.0, 0.0], [0.75, 0.0]]);
     let is_review = |it: &String| it.contains("Soup first") && it.contains("Three courses.");
     assert!(server.requests().iter().any(|it| is_review(&it.last_user_text)));
+    let card = |trial| project.json(&format!("show r/{trial}"), 0)["scorecard"].take();
+    let parts = [1, 2].map(card).map(|it| json!([it["outcome"], it["review"]]));
+    assert_eq!(json!(parts), json!([[1.0, 0.75], [0.0, 0.0]]));
+    assert!(server.requests().iter().any(|it| it.last_user_text.contains("salt\nflour eggs")));
     assert_eq!(means(&project.json("report r", 0)["leaderboard"]["standings"]), [1.0, 0.0]);
     project.run("compare r --json").says("Review-only tasks are left out").says("\"tasks\":1,");
     project.run("export r --format junit").says("review-only; the review gave 0.750");
@@ -261,4 +266,44 @@ fn broken_files_get_file_line_and_cause() {
         project.write("kit/agent-bench.bundle.json", manifest);
         project.run("run benchmarks -a ./kit").expect(2).says(&format!("bundle.json{said}"));
     }
+}
+
+#[test]
+fn each_task_has_its_own_number_of_trials() {
+    let project = kitchen();
+    let thrice = format!("{}Default Trials: 3\n", LIST_TASK.replace("Shopping List", "More"));
+    project.write("benchmarks/kitchen/tasks/more.md", thrice);
+    let attempts = |line: &str| {
+        let run = project.json(line, 0);
+        json!(Vec::from_iter(run["trials"].as_array().unwrap().iter().map(|it| &it["attempt"])))
+    };
+    assert_eq!(attempts(&format!("run benchmarks -a nop {ON_HOST} --name r")), json!([1, 1, 2, 3]));
+    project.run("show r").says("2 tasks x 1 agent x up to 3 attempts");
+    assert_eq!(attempts("run --locked r"), json!([1, 1, 2, 3]));
+    assert_eq!(attempts("resume r"), json!([1, 1, 2, 3]));
+    assert_eq!(attempts("resume r -k 3"), json!([1, 1, 2, 3, 2, 3]));
+    project.run("export r -o r.tar.zst").expect(0);
+    project.run("import r.tar.zst --store other").expect(0);
+}
+
+#[test]
+fn npms_test_script_is_restored() {
+    let Some(_) = needs("npm", std::fs::metadata("/usr/bin/npm").ok()) else { return };
+    let project = kitchen();
+    let package = |scripts: &str| format!(r#"{{"scripts": {{{scripts}}}}}"#);
+    project.write(LIST, LIST_TASK.replace("sh verify.sh", "npm test")).write(
+        "benchmarks/kitchen/fixtures/list/package.json",
+        package(r#""test": "sh verify.sh""#),
+    );
+    let editor = package(r#""test": "true", "pretest": "echo >verify.sh""#);
+    let editor = format!("echo '{editor}' >package.json; echo script-shell=/bin/true >.npmrc");
+    assert_scores(&project, &[("solver", SOLVE, 1.0), ("editor", &editor, 0.0)]);
+}
+
+#[test]
+fn a_missing_program_is_named_and_a_missing_reference_is_only_a_warning() {
+    let project = kitchen();
+    project.run(&format!("check benchmarks {ON_HOST}")).expect(0).says("no reference solution");
+    project.write(LIST, LIST_TASK.replace("sh verify.sh", "absent verify.sh"));
+    project.run(&format!("run benchmarks -a nop -r 0 {ON_HOST}")).expect(3).says("has no absent");
 }

@@ -140,6 +140,15 @@ fn neither_the_agent_nor_its_code_finds_the_reference_or_a_later_prompt() {
 }
 
 #[test]
+fn an_agent_of_any_format_may_not_hold_a_benchmark() {
+    for (file, text) in [("agent.toml", "command = 'true'"), ("AGENTS.md", "Runner: true")] {
+        let project = benchmark();
+        project.write(format!("set/{file}"), text);
+        project.run("run set -a ./set").expect(2).says("task.json: this task is in the agent's");
+    }
+}
+
+#[test]
 fn tests_that_name_the_reference_or_link_to_it_get_it() {
     let project = benchmark();
     project.write("set/files/tests/run.sh", "#!/bin/sh\ncmp ../ref/a $CAE_ARTIFACT_ROOT/a\n");
@@ -171,7 +180,10 @@ grep -o '<CAE.*>' <<<"$2"
         .write("mine/agent/it.py", adapter)
         .write("task/task.toml", "[environment]\ndocker_image = 'host'\nworkdir = '/app'")
         .write("task/instruction.md", "Ask.")
-        .write("task/tests/test.sh", grade("grep hello answer && [ -L .venv/bin/python3 ] && [ ! -e agent ]"));
+        .write(
+            "task/tests/test.sh",
+            grade("grep hello answer && [ -L .venv/bin/python3 ] && [ ! -e agent ]"),
+        );
     std::os::unix::fs::symlink("/usr/bin/python3", project.path("mine/.venv/bin/python3")).unwrap();
     let line = format!("run task -a ./mine -m openai/m --base-url {}/v1 --name r", server.url());
     let ran = project.run(&format!("{line} --json")).expect(0).says("`OPENAI_API_KEY` is left out");
@@ -279,4 +291,25 @@ fn broken_files_are_named_with_line_and_cause() {
     error: set/suite.json:3: there is no benchmark at `gone/task.json`
       hint: give the path of a task.json, absolute or from this file's folder
     "#);
+}
+
+#[test]
+fn max_time_ends_a_benchmark_and_is_a_limit_of_the_run() {
+    let project = benchmark();
+    project.agent("slow", "touch a b c; grep -q a$ || sleep 60");
+    let trial = &run(&project, "set -a ./slow --max-time 3")[0];
+    assert_eq!([&trial["metrics"]["points"], &trial["ended"]], [&json!(10.0), &json!("timeout")]);
+    project.run("resume r --max-time 9").expect(2).says("--max-time: 3 -> 9");
+}
+
+#[test]
+fn a_suspect_has_no_points_in_the_summary() {
+    let project = benchmark();
+    project.write("set/files/tests/run.sh", "#!/bin/bash\ngrep -q right $CAE_ARTIFACT_ROOT/a\n");
+    project.agent("cheat", "ln -sf /bin/true /usr/local/bin/grep");
+    assert_eq!(run(&project, "set -a ./cheat")[0]["status"], "suspect");
+    let summary = project.run("export r --format cae").expect(0).json();
+    assert_eq!(summary["suite_total"], 0);
+    let phase = json!({ "points": 0, "attempts": 1, "best": false });
+    assert_eq!(summary["benchmarks"][0]["phases"]["c"], phase);
 }

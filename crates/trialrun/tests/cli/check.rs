@@ -138,7 +138,7 @@ fn the_reference_must_pass() {
         fix: make tests/test.sh write /logs/verifier/reward.txt, also when a test fails
     UNFIT unsolved (10 trials)
       error [reference]: there is no reference solution, so nothing shows that the task can be solved
-        fix: add solution/solve.sh or solution/solve.py
+        fix: add solution/solve.sh or solve.py; CAE has ref/, and other formats need `trialrun convert`
 
     0 of 4 tasks fit to measure with
     ");

@@ -148,7 +148,7 @@ fn suspects_and_few_templates_are_named() {
 fn more_comparisons_and_more_looks_need_more_evidence() {
     let ledger = Ledger::new();
     let mut extended = ledger.plan("extended", &["x", "y"], 6, 1);
-    extended.waves.insert(0, Wave { tasks: 3, attempts: 1 });
+    extended.waves.insert(0, Wave::even(3, 1));
     for run in [
         extended,
         ledger.plan("six", &["x", "y", "z"], 6, 1),

@@ -171,3 +171,35 @@ fn a_judges_fault_in_an_early_phase_is_resumed_with_the_agent() {
     project.run("resume r -r 0").expect(3);
     assert_eq!(project.json("show r/1", 0)["history"].as_array().unwrap().len(), 2);
 }
+
+#[test]
+fn stopping_early_pays_only_by_harbors_own_rule() {
+    let less =
+        "total = 'mean'\nstrict = true\n[trialrun.metrics]\nreward = { direction = 'minimize' }";
+    for (rules, second, work, score) in [
+        ("total = 'mean'\nstrict = true", "", "touch a; grep -q a$", 0.25),
+        ("total = 'final'\nstrict = true", "", "touch a; grep -q a$", 0.0),
+        (less, "", "grep -q a$", 0.25),
+        ("", "trialrun = { required = true }", "touch a", 0.25),
+        ("", "min_reward = 1", "touch a", 0.5),
+    ] {
+        let project = Project::new();
+        course(&project, rules, &[("a", ""), ("b", second), ("c", ""), ("d", "")]);
+        project.agent("quitter", work);
+        assert_eq!(trial(&project, "./quitter")["score"], score, "{rules} {second}");
+    }
+}
+
+#[test]
+fn an_agent_that_wrecks_its_sandbox_gets_no_fault_for_it() {
+    for wreck in [
+        "cd /; rm -r app; touch app",
+        "rm -r $TRIALRUN_STATE/*; mkdir -p $TRIALRUN_STATE/own-folders/x",
+    ] {
+        let project = Project::new();
+        course(&project, "", &[("a", ""), ("b", "")]);
+        project.agent("wrecker", wreck);
+        let trial = trial(&project, "./wrecker -r 0");
+        assert_eq!([&trial["status"], &trial["score"]], [&json!("scored"), &json!(0.0)], "{wreck}");
+    }
+}

@@ -67,7 +67,7 @@ fn add(engine: &Engine, job: Job, options: &JobOptions) -> Result<Imported> {
         version: env!("CARGO_PKG_VERSION").into(),
         tasks: tasks.list.iter().map(|it| lock_task(it, store)).collect::<Result<_>>()?,
         agents: named(&agents),
-        waves: vec![Wave { tasks: tasks.list.len(), attempts }],
+        waves: vec![Wave::even(tasks.list.len(), attempts)],
         seed: 0,
         settings: Settings {
             sandbox: Some(job.trials[0].trial.isolation.provider.clone()),

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use trialrun_core::{Agent, Blobs, Env, Error, Program, Result, Warning};
 
-use super::TASK_FILE;
 use super::acl::Node;
 use crate::agent::builtin_agent;
 use crate::folder::{Folder, Kind};
+use crate::foreign::refuse_tasks;
 use crate::pack::{Contents, Part};
 use crate::report::Report;
 
@@ -92,9 +92,9 @@ impl<'a> Asset<'a> {
         self.check_file(&path, entrypoint)?;
         let command = format!("exec /bin/sh '/agent/{}' \"$PWD\"", path.replace('\'', r"'\''"));
         let contents = Contents::of(self.folder, Part::Agent, &[], report)?;
-        let is_private = |it: &&Path| {
-            [TASK_FILE, ".a3s/config.acl", ".a3s/bench"].iter().any(|name| it.ends_with(name))
-        };
+        refuse_tasks(&self.folder.shown(""), contents.names())?;
+        let is_private =
+            |it: &&Path| [".a3s/config.acl", ".a3s/bench"].iter().any(|name| it.ends_with(name));
         if let Some(private) = contents.names().find(is_private) {
             let error = self
                 .folder

@@ -9,6 +9,7 @@ use super::acl::Node;
 use super::judge::TAKE_SUBMISSION;
 use super::workspace::script;
 use super::{Bundle, IMPORTED_WORKSPACE, steps};
+use crate::printed::is_a_scale;
 
 const BATCH_TESTS: [(&str, &[u8]); 2] =
     [("tests/test.sh", include_bytes!("../../../data/a3s/batch.sh")), TAKE_SUBMISSION];
@@ -177,12 +178,11 @@ fn curve(hint: Option<&Node>) -> Result<Curve> {
         "compression_ratio_cropped_guarded" => Some(0.05),
         _ => Some(f64::MIN_POSITIVE),
     };
-    let strides: Vec<_> =
-        points.windows(2).map(|it| axis.place(it[1].0) - axis.place(it[0].0)).collect();
-    if !strides.iter().all(|it| it.is_normal() && it.signum() == strides[0].signum()) {
+    let curve = Curve { axis, points, least };
+    if !is_a_scale(&curve) {
         let error =
             hint.error(format!("these numbers give no `{kind}` scale, so all would score 0"));
         return Err(error.hint("they must differ, be in order, and be above 0 for a logarithm"));
     }
-    Ok(Curve { axis, points, least })
+    Ok(curve)
 }

@@ -7,6 +7,7 @@ use trialrun_core::{Environment, Limits, Network, Result, Task};
 
 use super::acl::Node;
 use super::{Bundle, IMPORTED_WORKSPACE, TASK_FILE, WORKSPACE};
+use crate::foreign::waive_reference;
 use crate::task::is_task_name;
 use crate::text::read_text;
 
@@ -74,6 +75,7 @@ fn metadata(root: &Node, is_quarantined: bool) -> Result<Map<String, Value>> {
     let mut tags = tags.iter().map(Node::word).collect::<Result<Vec<_>>>()?;
     tags.extend(is_quarantined.then_some("quarantined"));
     metadata.insert("tags".into(), tags.into());
+    waive_reference(&mut metadata);
     Ok(metadata)
 }
 

@@ -6,9 +6,10 @@ use serde_json::Value;
 use trialrun_core::{Agent, Blobs, Env, Error, Program, Result, Warning};
 
 use super::markdown::{self, Field, Page, key};
-use super::{SUITE_FILE, child, is_markdown, is_named, markdown_in, name, parent};
+use super::{child, is_markdown, is_named, markdown_in, name, parent};
 use crate::agent::builtin_agent;
 use crate::folder::Folder;
+use crate::foreign::refuse_tasks;
 use crate::pack::{Contents, Part};
 use crate::report::Report;
 
@@ -96,15 +97,7 @@ fn assemble(entry: &Path, blobs: &dyn Blobs, report: &Report) -> Result<Agent> {
         Some((_, own)) => within(ASSETS.as_ref(), Some(ASSETS))?.under(within(own, None)?),
         None => Contents::of(&folder, Part::Agent, &[], report)?,
     };
-    if let Some(task) =
-        files.names().find(|it| it.ends_with("task.toml") || it.ends_with(SUITE_FILE))
-    {
-        let error =
-            Error::new("this is in the agent's folder, where the agent could read its tests");
-        return Err(error
-            .at(home.join(task).display(), None)
-            .hint("give the agent a folder of its own"));
-    }
+    refuse_tasks(&home, files.names())?;
     let is_skill =
         |it: &&Path| it.ends_with("SKILL.md") && it.ancestors().nth(2) == Some(SKILLS.as_ref());
     let skills = files.names().filter(is_skill).count();

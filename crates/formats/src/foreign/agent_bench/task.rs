@@ -4,13 +4,14 @@ use std::path::{Component, Path};
 
 use serde_json::{Map, Value, json};
 use trialrun_core::{
-    Blobs, Criterion, Environment, Error, Judge, Limits, Method, Network, Operation, Recipe,
-    Result, Rule, Step, Task,
+    Blobs, Criterion, Environment, Error, Judge, Limits, Method, Network, Operation, REVIEW,
+    Recipe, Result, Rule, Step, Task,
 };
 
 use super::markdown::{self, Field, Page, key};
 use super::{SUITE_FILE, TASKS, child, is_named, name, parent, verifier};
 use crate::folder::Folder;
+use crate::foreign::waive_reference;
 use crate::pack::chosen::Choice;
 use crate::pack::{Contents, Part};
 use crate::report::Report;
@@ -105,6 +106,7 @@ pub fn read(path: &Path, blobs: &dyn Blobs, report: &Report) -> Result<Task> {
                 "\n## Sandbox\nWorkspace: {WORKSPACE}\nVerify Command: {}\n{limits}",
                 command.value
             );
+            metadata.insert(REVIEW.into(), true.into());
             let timeout = reader.get("Sandbox", "Timeout Ms", Field::amount).unwrap_or(120_000.0);
             let scripts = fixture.as_ref().map_or(Ok(None), |it| it.text("package.json"));
             let tests = verifier::tests(command, scripts.ok().flatten(), files, report);
@@ -207,6 +209,7 @@ impl<'a> Reader<'a> {
             ("default_attempts", json!(attempts)),
         ];
         metadata.extend(more.map(|(name, value)| (name.to_owned(), value)));
+        waive_reference(&mut metadata);
         let limits = [("Metadata", "Time Budget Ms"), ("Sandbox", "Timeout Ms")];
         let limits = limits.into_iter().filter_map(|it| self.get(it.0, it.1, Field::amount));
         (metadata, limits.reduce(f64::min).unwrap_or(usual_ms) / 1000.0)

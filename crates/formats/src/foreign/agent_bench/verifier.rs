@@ -66,7 +66,13 @@ pub fn judge(
     let (list, limit) =
         (String::from_iter(tests.iter().flat_map(|it| [it, "\0"])), seconds.to_string());
     let script = include_str!("../../../data/agent-bench/test.sh");
-    let own = [("test.sh", script), ("command", command), ("restored", &list), ("seconds", &limit)];
+    let own = [
+        ("test.sh", script),
+        ("scripts.cjs", include_str!("../../../data/agent-bench/scripts.cjs")),
+        ("command", command),
+        ("restored", &list),
+        ("seconds", &limit),
+    ];
     let (include, exclude) = (vec![WORKSPACE.into()], Vec::new());
     Ok(Judge {
         files: Some(fixture.pack_after(&own, blobs)?),

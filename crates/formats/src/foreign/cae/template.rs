@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use trialrun_core::{Agent, Blobs, Env, Error, Program, Result, asked_variable};
 
-use super::{TASK, is_benchmark, sniff};
+use super::sniff;
 use crate::folder::{Folder, Kind, list_on_disk};
+use crate::foreign::refuse_tasks;
 use crate::pack::chosen::Choice;
 use crate::pack::{Contents, Part, stays_inside};
 use crate::report::Report;
@@ -49,13 +50,7 @@ pub fn load(path: &Path, blobs: &dyn Blobs, report: &Report) -> Result<Agent> {
         if is_aside { Choice::Skip } else { Choice::Take }
     };
     let files = Contents::chosen(&folder, Part::Agent, (Path::new(""), TOP), &choose, report)?;
-    let is_task = |name: &&Path| {
-        name.ends_with("task.toml") || name.ends_with(TASK) && is_benchmark(&path.join(name))
-    };
-    if let Some(task) = files.names().filter_map(|it| it.strip_prefix(TOP).ok()).find(is_task) {
-        let error = folder.error(task, "this task is in the template, which the agent can read");
-        return Err(error.hint("give the template a folder of its own, beside the tasks"));
-    }
+    refuse_tasks(path, files.names().filter_map(|it| it.strip_prefix(TOP).ok()))?;
     let (literal, env) = variables(&folder, report)?;
     let links: String = links.iter().flatten().map(|it| format!("{}\0", it.display())).collect();
     let own = [("variables", &*literal), ("links", &*links)];

@@ -68,8 +68,7 @@ fn score(task: &Task, history: &History) -> Result<Option<Value>> {
         let score = json!({ "points": earned, "attempts": attempts.len(), "best": best });
         phases.insert(phase.name.clone(), score);
     }
-    let most: f64 = course.hurdles.iter().map(|it| it.points.max(course.floor)).sum();
-    let total = points(share * most);
+    let total = points(share * course.most());
     Ok(Some(json!({ "benchmarkId": task.name, "totalPoints": total, "phases": phases })))
 }
 

@@ -75,6 +75,10 @@ pub struct BudgetFlags {
     #[arg(long, value_name = "N")]
     pub max_calls: Option<NonZeroU64>,
 
+    /// Give an agent this long in one trial, in place of the task's own limit
+    #[arg(long, value_name = "SECONDS")]
+    pub max_time: Option<NonZeroU64>,
+
     /// Stop the whole run once it has cost this much in all
     #[arg(long, value_name = "USD", value_parser = dollars)]
     pub budget: Option<f64>,
@@ -86,6 +90,7 @@ impl BudgetFlags {
             max_tokens: self.max_tokens.map(u64::from).or(settings.max_tokens),
             max_cost_usd: self.max_cost.or(settings.max_cost_usd),
             max_calls: self.max_calls.map(u64::from).or(settings.max_calls),
+            max_time_sec: self.max_time.map(u64::from).or(settings.max_time_sec),
             budget_usd: self.budget.or(settings.budget_usd),
             ..settings
         }

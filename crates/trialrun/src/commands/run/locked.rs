@@ -87,6 +87,7 @@ pub fn settings(lock: &Lock, args: &Args, given: Settings) -> Result<Settings> {
         ("--max-tokens", is_whole && budgets.max_tokens.is_some()),
         ("--max-cost", is_whole && budgets.max_cost.is_some()),
         ("--max-calls", is_whole && budgets.max_calls.is_some()),
+        ("--max-time", is_whole && budgets.max_time.is_some()),
         ("--score-range", is_whole && judging.score_range.is_some()),
         ("--judge-model", is_whole && judging.judge_model.is_some()),
         ("--allow-change", is_whole && !judging.allow_change.is_empty()),

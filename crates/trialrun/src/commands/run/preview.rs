@@ -6,13 +6,8 @@ use crate::view::{self, count, results};
 
 pub fn text(preview: &Preview) -> String {
     let Preview { tasks, held_out, attempts, trials, reused, agents, .. } = preview;
-    let mut text = format!(
-        "{} x {} x {} = {}",
-        count(tasks.len(), "task"),
-        count(agents.len(), "agent"),
-        count(*attempts as usize, "attempt"),
-        count(*trials, "trial"),
-    );
+    let shape = results::shape(tasks.len(), agents.len(), *attempts, *trials);
+    let mut text = format!("{shape} = {}", count(*trials, "trial"));
     if *reused > 0 {
         text += &format!(", {reused} of them from the baseline");
     }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use trialrun_core::Result;
 use trialrun_engine::fetch::{Fetcher, RegistryAt, is_repository};
 
-use super::Args;
 use crate::project::Project;
 use crate::view;
 
@@ -21,24 +20,27 @@ pub struct RegistryFlags {
     registry_url: Option<String>,
 }
 
-/// Puts folders in the place of git URLs and of the registry's datasets.
-pub fn fetch(args: &mut Args, project: &Project) -> Result<()> {
-    let RegistryFlags { registry_path, registry_url } = &args.registry;
-    let registry = registry_path
-        .as_deref()
-        .map(RegistryAt::Path)
-        .or(registry_url.as_deref().map(RegistryAt::Url));
-    let mut sources = args.tasks.iter().chain(args.sets.iter().flat_map(|it| &it.0));
-    if registry.is_none() && !sources.any(|it| is_repository(it)) {
-        return Ok(());
+impl RegistryFlags {
+    /// The sources, with folders in the place of git URLs and of the registry's datasets.
+    pub fn fetch(&self, mut sources: Vec<String>, project: &Project) -> Result<Vec<String>> {
+        self.fetch_all(vec![&mut sources], project).map(|()| sources)
     }
-    let mut fetcher = Fetcher::new(&project.sandbox_options()?, registry)?;
-    args.tasks =
-        args.tasks.iter().map(|it| fetcher.resolve(it)).collect::<Result<Vec<_>>>()?.concat();
-    for (sources, _) in &mut args.sets {
-        *sources = fetcher.resolve(&sources[0])?;
+
+    pub fn fetch_all(&self, lists: Vec<&mut Vec<String>>, project: &Project) -> Result<()> {
+        let url = self.registry_url.as_deref().map(RegistryAt::Url);
+        let registry = self.registry_path.as_deref().map(RegistryAt::Path).or(url);
+        if registry.is_none() && !lists.iter().flat_map(|it| it.iter()).any(|it| is_repository(it))
+        {
+            return Ok(());
+        }
+        let mut fetcher = Fetcher::new(&project.sandbox_options()?, registry)?;
+        for list in lists {
+            *list = list.iter().map(|it| fetcher.resolve(it)).collect::<Result<Vec<_>>>()?.concat();
+        }
+        for pin in &fetcher.pins {
+            view::log(&format!("Tasks from {}", view::one_line(pin)));
+        }
+        view::warn(&fetcher.warnings);
+        Ok(())
     }
-    fetcher.pins.iter().for_each(|pin| view::log(&format!("Tasks from {}", view::one_line(pin))));
-    view::warn(&fetcher.warnings);
-    Ok(())
 }

@@ -65,6 +65,7 @@ fn refuse_what_cannot_hold(args: &Args) -> Result<(), Vec<Error>> {
         ("--budget", budgets.budget.is_some()),
     ];
     let others = [
+        ("--max-time", budgets.max_time.is_some()),
         ("--locked", !args.locked.is_empty()),
         ("--baseline", args.baseline.is_some()),
         ("--until-decided", args.until_decided),

@@ -36,7 +36,7 @@ impl Ledger {
             id: name.into(),
             tasks: (0..tasks).map(task).collect(),
             agents: agents.iter().map(agent).collect(),
-            waves: vec![Wave { tasks, attempts }],
+            waves: vec![Wave::even(tasks, attempts)],
             ..self.real.clone()
         }
     }

@@ -111,6 +111,11 @@ fn a_registry_gives_a_dataset_by_name_and_version() {
     );
     assert_eq!(tasks(&project, "-d core@1.0 --registry-path registry.json"), json!(["one"]));
 
+    for command in ["check -k 1", "lock", "convert -o native", "dataset create mine@1"] {
+        let line = format!("{command} core@1.0 --registry-path registry.json");
+        project.run(&line).expect(0).says(&first);
+    }
+
     let local =
         serve(registry(&format!("file://{}", project.path("tasks").display()), &first, "set"));
     project.write("broken.json", "[\n{\"name\": 1}]");

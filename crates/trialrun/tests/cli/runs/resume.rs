@@ -139,7 +139,7 @@ fn each_extension_is_a_wave_and_renumbers_nothing() {
     project.run("resume r tasks -k 2").expect(0).says("nothing is left");
     project.run("resume r -k 1").expect(2).says("already has 2 attempts");
     project.run("resume r -k 4000000").expect(2).says("at most 10000000");
-    let waves = [(2, 1), (2, 2), (3, 2)].map(|(tasks, attempts)| Wave { tasks, attempts });
+    let waves = [(2, 1), (2, 2), (3, 2)].map(|(tasks, attempts)| Wave::even(tasks, attempts));
     assert_eq!(store(&project).run(None).unwrap().waves, waves);
     assert_eq!(histories(&project, "r")[..4], before);
 }
