@@ -46,10 +46,14 @@ fn copies_are_alike() {
 }
 
 #[test]
-fn the_small_tasks_are_fit() {
+fn the_small_tasks_can_be_solved_and_some_are_checked() {
     let Some(project) = project() else { return };
     let tasks = SMALL.map(|it| format!("builtin:coding/{it}")).join(" ");
-    let report = project.json(&format!("check {tasks} -k 1"), 0);
+    let run = project.json(&format!("run {tasks} -a oracle -a nop"), 0);
+    assert_eq!([0, 1].map(|agent| run["summary"][agent]["mean"].as_f64().unwrap()), [1.0, 0.0]);
+    // To check all nine would take over a minute of processor time.
+    let some = "builtin:coding/http-stalls builtin:coding/security-audit builtin:coding/next-run";
+    let report = project.json(&format!("check {some} -k 1"), 0);
     assert_eq!(findings(&report), [] as [&Value; 0]);
 }
 
