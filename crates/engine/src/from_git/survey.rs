@@ -103,7 +103,7 @@ fn some_of<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<String> {
     let names = Vec::from_iter(names.into_iter().map(|it| format!("{it:.200}")));
     match names.len() {
         0 => None,
-        ..=3 => Some(names.join(", ")),
+        1..=3 => Some(names.join(", ")),
         all => Some(format!("{} and {} more", names[..3].join(", "), all - 3)),
     }
 }
