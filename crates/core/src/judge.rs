@@ -26,8 +26,20 @@ pub struct Judge {
 impl Judge {
     /// With Harbor's defaults.
     pub fn new(method: Method) -> Self {
-        let (files, user, env, network, separate, scoring, allow_change, course) = Default::default();
-        Self { method, files, timeout_sec: 600.0, user, env, network, separate, scoring, allow_change, course }
+        let (files, user, env, network, separate, scoring, allow_change, course) =
+            Default::default();
+        Self {
+            method,
+            files,
+            timeout_sec: 600.0,
+            user,
+            env,
+            network,
+            separate,
+            scoring,
+            allow_change,
+            course,
+        }
     }
 
     /// The same wherever on disk the judge was read from.
@@ -36,7 +48,9 @@ impl Judge {
         let blank = || Environment::on(crate::Recipe::named(""));
         let own = judge.separate.as_mut().map(|it| std::mem::replace(&mut it.environment, blank()));
         let hurdles = judge.course.iter_mut().flat_map(|it| &mut it.hurdles);
-        let phases: Vec<_> = hurdles.map(|it| std::mem::replace(&mut it.judge, Self::new(Method::Script)).digest()).collect();
+        let phases: Vec<_> = hurdles
+            .map(|it| std::mem::replace(&mut it.judge, Self::new(Method::Script)).digest())
+            .collect();
         Digest::of_value(&(judge, own.map(|it| it.digest()), phases))
     }
 }

@@ -60,7 +60,10 @@ impl Plain {
         for step in &recipe.steps {
             let what = match &step.operation {
                 Operation::Env(_) | Operation::Arg { .. } | Operation::Workdir(_) => continue,
-                Operation::NextStage | Operation::Shell(_) | Operation::Command(_) | Operation::Health(None) => continue,
+                Operation::NextStage
+                | Operation::Shell(_)
+                | Operation::Command(_)
+                | Operation::Health(None) => continue,
                 Operation::Copy(it) if it.adds => "an ADD step",
                 Operation::Copy(it) if it.from.is_some() => "COPY --from",
                 Operation::Copy(it) if it.owner.is_some() => "COPY --chown",

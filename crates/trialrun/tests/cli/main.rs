@@ -1,7 +1,7 @@
 //! Drives the real binary, in real sandboxes. Only models are scripted.
 
-mod agent_bench;
 mod a3s;
+mod agent_bench;
 mod agents;
 mod basics;
 mod builds;
