@@ -9,7 +9,6 @@ mod hierarchy;
 mod image;
 #[cfg_attr(not(target_os = "linux"), path = "no_native.rs")]
 mod native;
-#[cfg(target_os = "linux")]
 mod oci;
 mod plain;
 mod provider;
