@@ -142,7 +142,8 @@ impl Recipe {
     pub fn edit_places(&mut self, edit: &dyn Fn(&mut String)) {
         let steps = self.stages.iter_mut().flat_map(|it| &mut it.steps).chain(&mut self.steps);
         let foreign = self.foreign.iter_mut().flat_map(|it| &mut it.why.place);
-        steps.map(|step| &mut step.place).chain(foreign).for_each(edit);
+        let unsound = self.unsound_fallback.iter_mut().flat_map(|it| &mut it.place);
+        steps.map(|step| &mut step.place).chain(foreign).chain(unsound).for_each(edit);
         self.fallback.iter_mut().for_each(|it| it.edit_places(edit));
     }
 }

@@ -49,7 +49,7 @@ fn all_errors_of_all_tasks_come_together() {
         .without("c/instruction.md");
     let errors = fixture.errors();
     let places: Vec<_> = errors.iter().map(|it| it.split(": ").next().unwrap()).collect();
-    assert_eq!(places, ["a/task.toml:1", "c/instruction.md", "c/task.toml:1", "c/task.toml:2"]);
+    assert_eq!(places, ["a/task.toml:1", "c/task.toml:1", "c/task.toml:2", "c/instruction.md"]);
 }
 
 #[test]

@@ -128,7 +128,10 @@ fn only_leading_canary_lines_are_dropped() {
 fn a_named_image_wins_over_the_dockerfile() {
     let harbors = "environment.docker_image = \"alpine\"\n";
     let task = Fixture::task(harbors).with("environment/Dockerfile", "nonsense").one();
-    assert_eq!(task.environment.image, Recipe::named("alpine"));
+    let mut image = task.environment.image;
+    image.edit_places(&String::clear);
+    assert_eq!(image.unsound_fallback.take().unwrap().place.unwrap(), "");
+    assert_eq!(image, Recipe::named("alpine"));
     let task = Fixture::task(&format!("{harbors}trialrun.image = \"host\"")).one();
     assert_eq!(task.environment.image, Recipe::named("host"));
     let unused = Fixture::task("trialrun.image = \"host\"").with("environment/data", "");
