@@ -7,7 +7,6 @@ trialrun has no way to turn them off, so this builds a copy of the source withou
 import argparse
 import shutil
 import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
@@ -15,7 +14,7 @@ from statistics import median
 import harnesses
 import workload
 from harnesses import Job
-from measure import BenchError, describe_machine, scratch_folder
+from measure import BenchError, describe_machine, run_script, scratch_folder
 
 SOURCE = Path(__file__).resolve().parent.parent
 
@@ -84,9 +83,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_script(main)

@@ -7,6 +7,7 @@ import pwd
 import shlex
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -193,3 +194,13 @@ def describe_machine(folder: Path) -> str:
         f"{len(os.sched_getaffinity(0))} cores ({cpu}), {gibibytes:.0f} GiB, {disk}, "
         f"Linux {platform.release()}, load average {os.getloadavg()[0]:.2f} at the start"
     )
+
+
+def run_script(main: Callable[[], None]) -> None:
+    """A failure ends the script with one line, not a traceback."""
+    try:
+        main()
+    except (BenchError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -6,7 +6,6 @@ import json
 import os
 import random
 import shutil
-import sys
 import tarfile
 import threading
 from collections import Counter
@@ -20,7 +19,7 @@ from typing import Any
 import harnesses
 import workload
 from harnesses import Harness, Job
-from measure import BenchError, describe_machine, scratch_folder
+from measure import BenchError, describe_machine, run_script, scratch_folder
 from throughput import account, positive
 
 LARGE_IMAGE = "trialrun-bench:large"
@@ -159,9 +158,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_script(main)

@@ -14,7 +14,7 @@ from statistics import median
 import harnesses
 import workload
 from harnesses import Harness, Job
-from measure import BenchError, PeakMemory, describe_machine, scratch_folder
+from measure import PeakMemory, describe_machine, run_script, scratch_folder
 
 
 @dataclass(frozen=True)
@@ -245,9 +245,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (BenchError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    run_script(main)
