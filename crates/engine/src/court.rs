@@ -151,6 +151,12 @@ impl<'a> Venue<'a> {
         self.agent_phase().unwrap_or(&self.ready.task.environment.network)
     }
 
+    /// One token serves all phases, so the provider's search and fetch tools need each to be public.
+    fn may_search(&self) -> bool {
+        let phases = self.ready.task.phases.list.iter().flat_map(|it| &it.network);
+        phases.chain([self.agent_network()]).all(|it| *it == Network::Public)
+    }
+
     /// What `agent` is given in `scene`. The gateway is opened to the sandbox only if a program in
     /// it can have a use for that.
     pub fn assign<'s>(
@@ -178,7 +184,7 @@ impl<'a> Venue<'a> {
             env,
             gateway: &plan.gateway,
             mcp_servers: [&task.offer.mcp_servers[..], &agent.setup.mcp_servers].concat(),
-            offline: *self.agent_network() != Network::Public,
+            offline: !self.may_search(),
             workdir: scene.workdir.clone(),
             user: task.agent_user.clone().or_else(|| scene.user.clone()),
             model: session.map(|it| (it, plan.gateway.protocols(it.model()))),
@@ -238,7 +244,7 @@ impl<'a> Venue<'a> {
             auxiliary: Vec::new(),
             budget: Budget::default(),
             spent: Usage::default(),
-            network: *self.agent_network() == Network::Public,
+            network: self.may_search(),
             blobs: self.plan.blobs.clone(),
             blot: declared.any(|env| asked(env).next().is_some()).then_some(blot),
             replay: None,

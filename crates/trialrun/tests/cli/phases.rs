@@ -203,3 +203,15 @@ fn an_agent_that_wrecks_its_sandbox_gets_no_fault_for_it() {
         assert_eq!([&trial["status"], &trial["score"]], [&json!("scored"), &json!(0.0)], "{wreck}");
     }
 }
+
+#[test]
+fn one_phase_without_a_network_turns_the_providers_search_off() {
+    for (second, told) in [("", "on\non\n"), ("agent.network_mode = 'no-network'", "1\n1\n")] {
+        let project = Project::new();
+        course(&project, "", &[("a", ""), ("b", second)]);
+        let toml = std::fs::read_to_string(project.path("course/task.toml")).unwrap();
+        project.write("course/task.toml", toml.replacen("no-network", "public", 1));
+        project.agent("curious", "echo ${TRIALRUN_OFFLINE-on}");
+        assert_eq!(story(&project, &trial(&project, "./curious"))["agent_output"], told);
+    }
+}
