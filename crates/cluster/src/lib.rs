@@ -1,0 +1,1 @@
+//! The same trials, as Temporal activities on many machines.
