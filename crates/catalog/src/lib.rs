@@ -10,7 +10,7 @@
 
 use include_dir::{Dir, DirEntry, include_dir};
 
-static DATA: Dir = include_dir!("$CARGO_MANIFEST_DIR/data");
+static DATA: Dir = include_dir!("$OUT_DIR/data");
 
 /// Each file's path within the folder, and its bytes.
 pub type Files = Vec<(&'static str, &'static [u8])>;
