@@ -41,6 +41,22 @@ impl From<Error> for Failure {
     }
 }
 
+/// Ends with the help, the version or a mistake in the arguments.
+pub fn unparsed(error: &clap::Error) -> ! {
+    let wants_json = std::env::args_os().take_while(|it| it != "--").any(|it| it == "--json");
+    if wants_json && error.use_stderr() {
+        let text = error.render().to_string();
+        let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let tip = text.lines().find_map(|line| line.trim_start().strip_prefix("tip: "));
+        print_errors(&[Error::new(message).hint(tip.unwrap_or("--help lists the arguments"))]);
+    }
+    error.exit()
+}
+
+fn print_errors(errors: &[Error]) {
+    let _ = view::print_json(&serde_json::json!({ "errors": errors }));
+}
+
 pub fn conclude(outcome: Outcome, json: bool) -> ExitCode {
     let exit = outcome.unwrap_or_else(|Failure { errors, exit }| {
         errors.iter().take(MAX_ERRORS).for_each(|error| view::log(&view::problem("error", error)));
@@ -48,7 +64,7 @@ pub fn conclude(outcome: Outcome, json: bool) -> ExitCode {
             view::log(&format!("and {} more errors", errors.len() - MAX_ERRORS));
         }
         if json {
-            let _ = view::print_json(&serde_json::json!({ "errors": errors }));
+            print_errors(&errors);
         }
         exit
     });

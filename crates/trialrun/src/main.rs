@@ -30,11 +30,15 @@ struct Cli {
     /// Print one JSON document on stdout
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
+
+    /// Stop once the arguments are parsed, to check a command that a document shows
+    #[arg(long, hide = true)]
+    parse_only: bool,
 }
 
 fn main() -> ExitCode {
     trialrun_sandbox::serve_if_asked();
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| exit::unparsed(&error));
     let outcome = Project::open(cli.store, cli.json)
         .map_err(Into::into)
         .and_then(|project| cli.command.run(&project));

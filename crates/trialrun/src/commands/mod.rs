@@ -3,6 +3,7 @@
 mod cancel;
 mod check;
 mod compare;
+mod completions;
 mod config;
 mod convert;
 mod dataset;
@@ -19,6 +20,7 @@ mod init_agent;
 mod init_task;
 mod list;
 mod lock;
+mod manual;
 mod regrade;
 mod replay;
 mod report;
@@ -28,6 +30,7 @@ mod run;
 mod schema;
 mod shell;
 mod show;
+mod skills;
 mod templates;
 mod traces;
 mod tui;
@@ -102,11 +105,18 @@ pub enum Command {
     Image(image::Args),
     /// Set up a project in this folder, or write a task or an agent
     Init(init::Args),
+    /// Find, add, list, update and remove skills, pinned by digest
+    #[command(subcommand)]
+    Skills(skills::Args),
     /// View and change settings
     #[command(subcommand)]
     Config(config::Args),
     /// Check that this machine can run trials
     Doctor(doctor::Args),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Args),
+    /// Print the reference of every command, in Markdown
+    Manual(manual::Args),
 }
 
 impl Command {
@@ -139,8 +149,11 @@ impl Command {
             Self::Schema(args) => schema::run(*args, project),
             Self::Image(args) => image::run(args, project),
             Self::Init(args) => init::run(args, project),
+            Self::Skills(args) => skills::run(args, project),
             Self::Config(args) => config::run(args, project),
             Self::Doctor(args) => doctor::run(args, project),
+            Self::Completions(args) => completions::run(args, project),
+            Self::Manual(args) => manual::run(args, project),
         }
     }
 }

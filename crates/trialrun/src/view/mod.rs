@@ -2,6 +2,7 @@
 //! through [`harmless`], because tasks and agents wrote much of it.
 
 pub mod progress;
+pub mod reference;
 pub mod results;
 pub mod scorecard;
 pub mod story;
