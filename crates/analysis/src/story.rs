@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde::Serialize;
 use trialrun_core::{
-    Blobs, ChangeKind, Check, Digest, History, Log, Mark, Result, Run, Slot, Status, TrialId,
+    ChangeKind, Check, Digest, History, Log, Mark, Result, Run, Slot, Status, TrialId,
 };
-use trialrun_sandbox::list_changes;
+use trialrun_sandbox::place_changes;
 use trialrun_store::Store;
 
 use crate::TrialRow;
@@ -48,6 +48,9 @@ pub struct ChangeRow {
     pub kind: &'static str,
     pub size: Option<u64>,
     pub target: Option<String>,
+    /// Where a plain file's bytes are in its archive.
+    #[serde(skip)]
+    pub at: Option<u64>,
 }
 
 impl Story {
@@ -95,20 +98,43 @@ impl Story {
 }
 
 /// A folder is left out where a change inside it says as much.
-pub fn changes_in(archive: Digest, blobs: &dyn Blobs) -> Result<Vec<ChangeRow>> {
-    let changes = list_changes(blobs.open(archive)?)?;
-    let parents: HashSet<&Path> = changes.iter().filter_map(|it| it.path.parent()).collect();
-    let row = |change: &trialrun_core::Change| {
-        let (kind, size, target) = match &change.kind {
-            ChangeKind::File { size } => ("file", Some(*size), None),
-            ChangeKind::Link { target, .. } => {
-                ("link", None, Some(target.to_string_lossy().into()))
-            }
-            ChangeKind::Deleted => ("deleted", None, None),
-            ChangeKind::Special => ("special", None, None),
-            ChangeKind::Folder { .. } | ChangeKind::Unread => ("folder", None, None),
+pub fn changes_in(archive: Digest, store: &Store) -> Result<Vec<ChangeRow>> {
+    let listed = store.listing(archive, |blob| {
+        let changes = place_changes(blob)?;
+        let parents: HashSet<_> =
+            changes.iter().filter_map(|it| it.0.path.parent().map(Path::as_os_str)).collect();
+        let is_leaf = |path: &Path| !parents.contains(path.components().as_path().as_os_str());
+        let rows = changes.iter().filter(|it| is_leaf(&it.0.path)).map(|(change, at)| {
+            let text = |path: &Path| path.to_string_lossy().into_owned();
+            let (kind, size, target) = match &change.kind {
+                ChangeKind::File { size } => (Kind::File, Some(*size), None),
+                ChangeKind::Link { target, .. } => (Kind::Link, None, Some(text(target))),
+                ChangeKind::Deleted => (Kind::Deleted, None, None),
+                ChangeKind::Special => (Kind::Special, None, None),
+                ChangeKind::Folder { .. } | ChangeKind::Unread => (Kind::Folder, None, None),
+            };
+            (text(&change.path), kind, size, target, *at)
+        });
+        Ok(Vec::from_iter(rows))
+    })?;
+    let row = |(path, kind, size, target, at)| {
+        let kind = match kind {
+            Kind::File => "file",
+            Kind::Link => "link",
+            Kind::Deleted => "deleted",
+            Kind::Special => "special",
+            Kind::Folder => "folder",
         };
-        ChangeRow { path: change.path.to_string_lossy().into(), kind, size, target }
+        ChangeRow { path, kind, size, target, at }
     };
-    Ok(changes.iter().filter(|it| !parents.contains(&*it.path)).map(row).collect())
+    Ok(listed.into_iter().map(row).collect())
+}
+
+#[derive(Serialize, serde::Deserialize)]
+enum Kind {
+    File,
+    Link,
+    Deleted,
+    Special,
+    Folder,
 }

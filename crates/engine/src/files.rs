@@ -1,17 +1,17 @@
 //! The files that a trial left, read from their archives, and how they differ from its image's.
 //! A path here is only ever a name in an archive or in a sandbox, and no link is followed.
 
-use std::collections::HashMap;
-use std::io::{self, Read};
+use std::collections::{BTreeMap, HashMap};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
-use tar::{Archive, EntryType};
 use trialrun_analysis::ChangeRow;
-use trialrun_core::{Blobs, Context, Digest, Error, Result, Run, Settings, Slot, Trial};
+use trialrun_core::{Context, Digest, Error, Result, Run, Settings, Slot, Trial};
 use trialrun_sandbox::{Sandbox, Spec};
+use trialrun_store::Store;
 
 use crate::Engine;
 
@@ -49,31 +49,22 @@ pub struct Line {
     pub text: String,
 }
 
-/// Those of the paths that are plain files in the archive, of at most `max_bytes`.
+/// By path, those of an archive's changes that are plain files of at most `max_bytes`.
 pub fn files_in(
-    blobs: &dyn Blobs,
+    store: &Store,
     archive: Digest,
-    paths: &[&str],
+    changes: &[&ChangeRow],
     max_bytes: u64,
 ) -> Result<HashMap<String, Vec<u8>>> {
-    let (mut archive, mut found) = (Archive::new(blobs.open(archive)?), HashMap::new());
-    let mut read = || -> io::Result<()> {
-        for entry in archive.entries()? {
-            let mut entry = entry?;
-            let path = Path::new("/").join(entry.path()?).to_string_lossy().into_owned();
-            let mut extensions = entry.pax_extensions()?.into_iter().flatten().flatten();
-            let has_holes = extensions.any(|it| it.key() == Ok("GNU.sparse.map"));
-            let is_plain = entry.header().entry_type() == EntryType::Regular && !has_holes;
-            if is_plain && entry.size() <= max_bytes && paths.contains(&&*path) {
-                entry.read_to_end(found.entry(path).or_default())?;
-            }
-            if found.len() == paths.len() {
-                break;
-            }
-        }
-        Ok(())
+    let places = changes.iter().filter_map(|it| Some((it.at?, (it.size?, &it.path))));
+    let places = BTreeMap::from_iter(places.filter(|(_, (size, _))| *size <= max_bytes));
+    let mut blob = store.blob(archive)?;
+    let read = |(at, (size, path)): (u64, (u64, &String))| {
+        let mut bytes = vec![0; size as usize];
+        let read = blob.seek(SeekFrom::Start(at)).and_then(|_| blob.read_exact(&mut bytes));
+        read.context("cannot read a trial's files").map(|()| (path.clone(), bytes))
     };
-    read().context("cannot read a trial's files").map(|()| found)
+    places.into_iter().map(read).collect()
 }
 
 impl Engine {
@@ -87,8 +78,7 @@ impl Engine {
         let Some(diff) = trial.diff.as_ref().filter(|_| !changes.is_empty()) else {
             return Ok(FileDiffs::default());
         };
-        let paths = Vec::from_iter(changes.iter().map(|it| &*it.path));
-        let mut left = files_in(&*self.store, diff.blob, &paths, MAX_TEXT_BYTES)?;
+        let mut left = files_in(&self.store, diff.blob, changes, MAX_TEXT_BYTES)?;
         let mut image = self.untouched(run, slot, trial);
         let mut diffs =
             FileDiffs { no_originals: image.as_ref().err().cloned(), files: Vec::new() };

@@ -1,11 +1,11 @@
 //! From what the user named to tasks.
 
 use std::collections::HashMap;
-use std::io::{Read, Write};
+use std::io::{BufWriter, Read, Write};
 use std::path::Path;
 
 use trialrun_catalog as catalog;
-use trialrun_core::{Blobs, Digest, Error, Hasher, Result, Task};
+use trialrun_core::{Blobs, Context, Digest, Error, Hasher, Result, Task};
 use trialrun_formats::{self as formats, Loaded};
 use trialrun_store::Store;
 use trialrun_templates::builtin as drawn;
@@ -117,8 +117,11 @@ pub struct Unkept;
 
 impl Blobs for Unkept {
     fn write(&self, fill: &mut dyn FnMut(&mut dyn Write) -> Result<()>) -> Result<Digest> {
-        let mut hasher = Hasher::new();
-        fill(&mut hasher).map(|()| Digest::from(&hasher))
+        // Small pieces are slow to hash.
+        let mut hasher = BufWriter::with_capacity(64 << 10, Hasher::new());
+        fill(&mut hasher)?;
+        hasher.flush().context("cannot hash a folder")?;
+        Ok(Digest::from(hasher.get_ref()))
     }
 
     fn open(&self, digest: Digest) -> Result<Box<dyn Read + Send>> {

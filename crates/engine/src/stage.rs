@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use trialrun_core::{Env, Environment, Fault, MAIN, Network, Result, Task};
+use trialrun_core::{Env, Environment, Fault, Judge, MAIN, Network, Result};
 use trialrun_judge::{Around, Scene};
 use trialrun_sandbox::{Content, Folder, Image, Spec, service_address};
 
@@ -71,13 +71,16 @@ impl Venue<'_> {
     /// Whether a judge in the agent's sandbox may be given a way out, or a model, of its own.
     fn judge_has_secrets(&self) -> bool {
         let (task, sealed) = (&self.ready.task, self.plan.run.settings.seal);
-        let has_secrets = |task: &Task| {
-            let agents = if sealed { &Network::None } else { task.agent_network() };
-            task.judge.separate.is_none()
-                && (is_wider(task.judge_network(), agents)
-                    || self.plan.variables.asks_for_key(&task.judge.env))
+        let has_secrets = |(judge, agents): (&Judge, Option<&Network>)| {
+            let agents =
+                if sealed { &Network::None } else { agents.unwrap_or(task.agent_network()) };
+            judge.separate.is_none()
+                && (is_wider(judge.network.as_ref().unwrap_or(&task.environment.network), agents)
+                    || self.plan.variables.asks_for_key(&judge.env))
         };
-        has_secrets(task) || (0..task.phases.list.len()).any(|it| has_secrets(&task.phase(it)))
+        let judges = task.judges().chain(std::iter::repeat(&task.judge));
+        let mut phases = judges.zip(task.phases.list.iter().map(|it| it.network.as_ref()));
+        has_secrets((&task.judge, None)) || phases.any(has_secrets)
     }
 
     fn start(&self, environment: &Environment, mut spec: Spec) -> Result<Scene, Fault> {

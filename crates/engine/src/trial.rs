@@ -184,9 +184,9 @@ impl Driver<'_> {
             }
             _ => {}
         }
-        let exceeded = scene.sandbox.exceeded();
+        let (exceeded, peak) = scene.sandbox.gauge();
         trial.notes.extend(exceeded.map(|it| format!("it ran into the limit on {it}")));
-        trial.peak = scene.sandbox.peak().unwrap_or_default();
+        trial.peak = peak;
         // A program that cannot run on this image says nothing of the agent.
         let is_installed = venue.agent.setup.install.is_some() && needs_model(venue.agent);
         let has_run = journey.as_ref().is_some_and(|it| it.was_played);

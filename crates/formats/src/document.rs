@@ -8,7 +8,10 @@ use toml::de::{DeTable, DeValue};
 use trialrun_core::{Env, Error, Result};
 
 use crate::report::Report;
-use crate::text::{Lines, nearest, pasting_hint};
+use crate::text::{DEPTH_HINT, Lines, MAX_DEPTH, limit_hint, nearest, pasting_hint};
+
+/// Linux starts no program that is given a longer `NAME=VALUE`.
+const MAX_VARIABLE_BYTES: usize = (128 << 10) - 1;
 
 pub struct Document<'a> {
     path: PathBuf,
@@ -26,14 +29,28 @@ impl<'a> Document<'a> {
             let source = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default();
             Error::new(format!("this is not valid TOML: {}", error.message().trim_end()))
                 .at(path.display(), line)
-                .hint(syntax_hint(source))
+                .hint(limit_hint(error.message()).unwrap_or(syntax_hint(source)))
         })?;
         let root = Spanned::new(table.span(), DeValue::Table(table.into_inner()));
+        if let Some(offset) = too_deep(&root, 0) {
+            let error = Error::new("this value is nested too deep").hint(DEPTH_HINT);
+            return Err(error.at(path.display(), Some(lines.at(offset))));
+        }
         Ok(Self { path, text, lines, root, report })
     }
 
     pub fn root(&self) -> Value<'_> {
         Value { document: self, name: String::new(), value: Some(&self.root) }
+    }
+}
+
+/// The library limits keys and brackets each alone, and their depths multiply.
+fn too_deep(value: &Spanned<DeValue>, depth: usize) -> Option<usize> {
+    match value.get_ref() {
+        _ if depth > MAX_DEPTH => Some(value.span().start),
+        DeValue::Array(items) => items.iter().find_map(|it| too_deep(it, depth + 1)),
+        DeValue::Table(table) => table.values().find_map(|it| too_deep(it, depth + 1)),
+        _ => None,
     }
 }
 
@@ -62,7 +79,7 @@ impl<'a> Value<'a> {
     }
 
     fn child(&self, key: &str, value: Option<&'a Spanned<DeValue<'a>>>) -> Self {
-        let name = if self.name.is_empty() { key.into() } else { format!("{}.{key}", self.name) };
+        let name = if self.name.is_empty() { key.into() } else { [&self.name, ".", key].concat() };
         Self { document: self.document, name, value }
     }
 
@@ -263,7 +280,12 @@ impl<'a> Value<'a> {
             if name.is_empty() || name.contains(['=', '\0']) {
                 value.error(format!("`{name}` cannot name a variable"), "write NAME = \"value\"");
             }
-            Some((name.to_owned(), value.scalar()?))
+            let text = value.scalar()?;
+            if name.len() + 1 + text.len() > MAX_VARIABLE_BYTES {
+                let message = format!("`{name:.100}` is over the limit of 128 KiB for a variable");
+                value.error(message, "put the text in a file");
+            }
+            Some((name.to_owned(), text))
         };
         self.entries().into_iter().filter_map(variable).collect()
     }

@@ -39,6 +39,20 @@ pub fn load_tasks(path: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> 
     if errors.is_empty() { Ok(all) } else { Err(errors) }
 }
 
+/// The name and folder of each task that [`load_tasks`] would give, at far less cost. Nothing
+/// unless all are in our own format, and `source` could not be a dataset.
+pub fn named_folders(source: &str) -> Option<Vec<(String, String)>> {
+    if source.contains(['@', ':']) {
+        return None;
+    }
+    let (found, _) = find_tasks(source.as_ref()).ok().filter(|(_, errors)| errors.is_empty())?;
+    let named = |(path, format): &Place| {
+        let folder = Folder::on_disk(path).ok().filter(|_| format.is_none())?;
+        Some((task::name_of(&folder)?, path.to_str()?.into()))
+    };
+    map_in_parallel(&found, named).into_iter().collect()
+}
+
 /// One folder, and what came of reading it.
 pub type Attempt = (PathBuf, Result<Loaded, Vec<Error>>);
 
@@ -168,7 +182,8 @@ fn has_task_files(path: &Path, listing: &Listing) -> bool {
         || find(listing, "tests").is_some_and(has_script)
 }
 
-fn map_in_parallel<T: Sync, R: Send>(items: &[T], map: impl Fn(&T) -> R + Sync) -> Vec<R> {
+/// In the order of `items`.
+pub fn map_in_parallel<T: Sync, R: Send>(items: &[T], map: impl Fn(&T) -> R + Sync) -> Vec<R> {
     if items.len() <= TASKS_PER_THREAD {
         return items.iter().map(map).collect();
     }

@@ -26,6 +26,25 @@ pub fn load(folder: &Folder, blobs: &dyn Blobs) -> Result<(Task, Vec<Warning>), 
     report.finish(task)
 }
 
+/// What the task will be named, without reading the rest of it. Nothing if that is in doubt.
+pub fn name_of(folder: &Folder) -> Option<String> {
+    let (text, report) = (folder.text("task.toml").ok()??, Report::default());
+    let document = Document::parse(folder.shown("task.toml"), &text, &report).ok()?;
+    let root = document.root();
+    let may_be_renamed = crate::foreign::aec::task::may_rename(folder, &root);
+    name(folder, &root, &report).filter(|_| !may_be_renamed)
+}
+
+fn name(folder: &Folder, root: &Value, report: &Report) -> Option<String> {
+    let declared = root.get("task").get("name");
+    if !declared.exists() {
+        return report.ok(folder.name()).map(String::from);
+    }
+    let name = Some(declared.string()?).filter(|name| is_task_name(name));
+    let expected = "letters, digits and `._-`, with at most one `/`";
+    declared.expect(name, expected, "\"my-org/my-task\"").map(String::from)
+}
+
 fn read(folder: &Folder, blobs: &dyn Blobs, report: &Report) -> Result<Option<Task>> {
     let is_template =
         || ["template.toml", "params.toml"].iter().any(|it| folder.has(it) == Ok(true));
@@ -56,7 +75,7 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     fn task(&self) -> Option<Task> {
         keys::check(&self.root);
-        let name = self.name();
+        let name = name(self.folder, &self.root, self.report);
         let agent = self.root.get("agent");
         let (agent_timeout_sec, agent_user) =
             (agent.get("timeout_sec").seconds(), agent.get("user").user());
@@ -101,16 +120,6 @@ impl Reader<'_> {
 
     pub fn has(&self, path: &str) -> bool {
         self.report.ok(self.folder.has(path)).unwrap_or(false)
-    }
-
-    fn name(&self) -> Option<String> {
-        let declared = self.root.get("task").get("name");
-        if !declared.exists() {
-            return self.report.ok(self.folder.name()).map(String::from);
-        }
-        let name = Some(declared.string()?).filter(|name| is_task_name(name));
-        let expected = "letters, digits and `._-`, with at most one `/`";
-        declared.expect(name, expected, "\"my-org/my-task\"").map(String::from)
     }
 
     pub fn instruction(&self) -> Result<String> {

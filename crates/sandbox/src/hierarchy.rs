@@ -1,6 +1,7 @@
 //! Where a process's control groups are, and how much memory they and the machine leave it.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// A process's group in the hierarchy that has some controller.
@@ -79,7 +80,10 @@ pub fn free_on_machine() -> Option<u64> {
 
 /// Empty if it cannot be read.
 pub fn text(path: impl AsRef<Path>) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+    // The kernel's files give no size, so `fs::read` would ask for one and then begin with 32 bytes.
+    let mut bytes = Vec::with_capacity(8 << 10);
+    let read = fs::File::open(path).and_then(|it| it.take(u64::MAX).read_to_end(&mut bytes));
+    String::from_utf8_lossy(&bytes[..read.unwrap_or(0)]).into_owned()
 }
 
 /// The number after `name`, in a table with one name to a row.

@@ -23,7 +23,7 @@ pub use image::{Image, Site};
 pub use native::Native;
 pub use oci::package::pull_package;
 pub use provider::*;
-pub use tree::list_changes;
+pub use tree::{list_changes, place_changes};
 pub use web::download;
 
 /// Call it first in `main`. It never returns in a process that was started to serve a sandbox.

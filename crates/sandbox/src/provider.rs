@@ -97,9 +97,9 @@ pub trait Sandbox: Send {
         None
     }
 
-    /// The most that has been in use so far.
-    fn peak(&mut self) -> Result<Peak> {
-        Ok(Peak::default())
+    /// The same as [`Sandbox::exceeded`], and the most that has been in use so far.
+    fn gauge(&mut self) -> (Option<&'static str>, Peak) {
+        (self.exceeded(), Peak::default())
     }
 
     /// Lists what differs from the image, and writes up to `max_bytes` of it as a diff. From here

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,11 +15,15 @@ use tempfile::NamedTempFile;
 use trialrun_core::{Blobs, Context, Digest, Error, Hasher, Result};
 use zstd::bulk::Decompressor;
 
+use crate::frames::{BATCH_BYTES, Blob, write_frames};
 use crate::{READ, Store, WRITE, lock};
 
 const MAX_INLINE_BYTES: usize = 256 << 10;
 const MAX_UNSAVED_BYTES: usize = 8 << 20;
-const COMPRESSION: i32 = 1;
+pub(crate) const COMPRESSION: i32 = 1;
+
+/// Ends the name of the file that lists a blob.
+pub(crate) const LISTING: &str = ".list";
 
 thread_local! {
     /// Making one costs more than reading a small blob does.
@@ -88,8 +92,68 @@ impl Store {
     /// Reads a blob to its end and gives its size, unless it is missing or damaged.
     pub fn check_blob(&self, digest: Digest) -> Result<u64> {
         let (mut hasher, damaged) = (Hasher::new(), format!("blob {} is damaged", digest.short()));
-        let size = io::copy(&mut self.open(digest)?, &mut hasher).context(&damaged)?;
-        if Digest::from(&hasher) == digest { Ok(size) } else { Err(Error::new(damaged)) }
+        let mut blob = self.blob(digest)?;
+        while let bytes @ [_, ..] = blob.fill_buf().context(&damaged)? {
+            let count = bytes.len();
+            hasher.update(bytes);
+            blob.consume(count);
+        }
+        if Digest::from(&hasher) == digest { Ok(hasher.count()) } else { Err(Error::new(damaged)) }
+    }
+
+    pub fn blob(&self, digest: Digest) -> Result<Blob> {
+        if let Some(bytes) = lock(&self.unsaved).blobs.get(&digest) {
+            return Ok(Blob::in_memory(bytes.clone()));
+        }
+        let inline: Option<Vec<u8>> = lock(&self.reader)
+            .prepare_cached("SELECT zstd FROM blobs WHERE digest = ?")
+            .and_then(|mut it| it.query_row([digest.0], |row| row.get(0)).optional())
+            .context(READ)?;
+        let opened = match inline {
+            Some(bytes) => DECOMPRESSOR
+                .with_borrow_mut(|it| it.decompress(&bytes, MAX_INLINE_BYTES))
+                .map(Blob::in_memory),
+            None => File::open(self.blob_file(digest)).and_then(Blob::in_file),
+        };
+        opened.map_err(|error| {
+            Error::new(error).during(format_args!(
+                "cannot read blob {} in {}",
+                digest.short(),
+                self.folder.display()
+            ))
+        })
+    }
+
+    /// A large blob as it is stored: whole zstd frames.
+    pub fn compressed_blob(&self, digest: Digest) -> Option<File> {
+        File::open(self.blob_file(digest)).ok()
+    }
+
+    /// What `list` finds in a blob. For a large one that is kept, for as long as the blob is.
+    pub fn listing<T: Serialize + DeserializeOwned>(
+        &self,
+        digest: Digest,
+        list: impl FnOnce(Blob) -> Result<T>,
+    ) -> Result<T> {
+        if !self.blob_file(digest).exists() {
+            return list(self.blob(digest)?);
+        }
+        let folder = self.folder.join("blobs");
+        let path = folder.join(format!("{digest}{LISTING}"));
+        let kept = File::open(&path).and_then(zstd::decode_all).ok();
+        if let Some(listing) = kept.and_then(|it| serde_json::from_slice(&it).ok()) {
+            return Ok(listing);
+        }
+        let listing = list(self.blob(digest)?)?;
+        let keep = || -> io::Result<()> {
+            let mut file = zstd::Encoder::new(NamedTempFile::new_in(&folder)?, COMPRESSION)?;
+            file.include_checksum(true)?;
+            file.write_all(&serde_json::to_vec(&listing)?)?;
+            Ok(file.finish()?.persist(&path).map(drop)?)
+        };
+        // A store that is full, or only ours to read, is listed anew each time.
+        let _ = keep();
+        Ok(listing)
     }
 
     fn blob_file(&self, digest: Digest) -> PathBuf {
@@ -102,12 +166,12 @@ impl Blobs for Store {
         self.keep_sweeps_away()?;
         let folder = self.folder.join("blobs");
         let mut sink =
-            Sink { folder: &folder, hasher: Hasher::new(), small: Vec::new(), large: None };
+            Sink { folder: &folder, hasher: Hasher::new(), held: Vec::new(), large: None };
         fill(&mut sink)?;
-        let digest = Digest::from(&sink.hasher);
-        if let Some(large) = sink.large {
-            let keep = || {
-                let file = large.finish()?;
+        let digest = Digest::from(&*sink.hasher.clone().update(&sink.held));
+        if sink.large.is_some() || sink.held.len() > MAX_INLINE_BYTES {
+            let mut keep = || {
+                let file = sink.write_held(true)?;
                 file.as_file().sync_data()?;
                 file.persist(self.blob_file(digest))?;
                 File::open(&folder)?.sync_all()
@@ -120,8 +184,8 @@ impl Blobs for Store {
         }
         let mut unsaved = lock(&self.unsaved);
         if !unsaved.blobs.contains_key(&digest) {
-            unsaved.bytes += sink.small.len();
-            unsaved.blobs.insert(digest, sink.small.into());
+            unsaved.bytes += sink.held.len();
+            unsaved.blobs.insert(digest, sink.held.into());
         }
         if unsaved.bytes > MAX_UNSAVED_BYTES {
             drop(unsaved);
@@ -131,53 +195,40 @@ impl Blobs for Store {
     }
 
     fn open(&self, digest: Digest) -> Result<Box<dyn Read + Send>> {
-        if let Some(bytes) = lock(&self.unsaved).blobs.get(&digest) {
-            return Ok(Box::new(Cursor::new(bytes.clone())));
-        }
-        let inline: Option<Vec<u8>> = lock(&self.reader)
-            .prepare_cached("SELECT zstd FROM blobs WHERE digest = ?")
-            .and_then(|mut it| it.query_row([digest.0], |row| row.get(0)).optional())
-            .context(READ)?;
-        let opened = match inline {
-            Some(bytes) => DECOMPRESSOR
-                .with_borrow_mut(|it| it.decompress(&bytes, MAX_INLINE_BYTES))
-                .map(|it| Box::new(Cursor::new(it)) as Box<dyn Read + Send>),
-            None => File::open(self.blob_file(digest))
-                .and_then(zstd::Decoder::new)
-                .map(|it| Box::new(it) as _),
-        };
-        opened.map_err(|error| {
-            Error::new(error).during(format_args!(
-                "cannot read blob {} in {}",
-                digest.short(),
-                self.folder.display()
-            ))
-        })
+        Ok(Box::new(self.blob(digest)?))
     }
 }
 
-/// Holds a blob in memory until it proves large.
+/// Takes a blob some frames at a time, since small pieces are slow to hash.
 struct Sink<'a> {
     folder: &'a Path,
+    /// Of all but what is held.
     hasher: Hasher,
-    small: Vec<u8>,
-    large: Option<zstd::Encoder<'static, NamedTempFile>>,
+    held: Vec<u8>,
+    large: Option<NamedTempFile>,
+}
+
+impl Sink<'_> {
+    fn write_held(&mut self, is_last: bool) -> io::Result<NamedTempFile> {
+        let mut file = match self.large.take() {
+            Some(file) => file,
+            None if self.hasher.count() == 0 => NamedTempFile::new_in(self.folder)?,
+            None => return Err(io::Error::other("an earlier part of it was not written")),
+        };
+        write_frames(&self.held, is_last, &mut file).map(|()| file)
+    }
 }
 
 impl Write for Sink<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.hasher.update(bytes);
-        if self.large.is_none() && self.small.len() + bytes.len() > MAX_INLINE_BYTES {
-            let mut large = zstd::Encoder::new(NamedTempFile::new_in(self.folder)?, COMPRESSION)?;
-            large.include_checksum(true)?;
-            large.write_all(&std::mem::take(&mut self.small))?;
-            self.large = Some(large);
+        if self.held.len() == *BATCH_BYTES {
+            self.large = Some(self.write_held(false)?);
+            self.hasher.update(&self.held);
+            self.held.clear();
         }
-        match &mut self.large {
-            Some(large) => large.write_all(bytes)?,
-            None => self.small.extend_from_slice(bytes),
-        }
-        Ok(bytes.len())
+        let count = bytes.len().min(*BATCH_BYTES - self.held.len());
+        self.held.extend_from_slice(&bytes[..count]);
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -187,12 +238,16 @@ impl Write for Sink<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::{Seek, SeekFrom};
+
     use super::*;
+    use crate::frames::FRAME_BYTES;
 
     #[test]
     fn blobs_of_any_size_outlive_the_process_once_committed() {
         let folder = tempfile::tempdir().unwrap();
-        let contents = [0, 10, MAX_INLINE_BYTES, MAX_INLINE_BYTES + 1].map(|size| vec![7; size]);
+        let sizes = [0, 10, MAX_INLINE_BYTES, MAX_INLINE_BYTES + 1, FRAME_BYTES, *BATCH_BYTES];
+        let contents = sizes.map(|size| vec![7; size]);
         let store = Store::create(folder.path()).unwrap();
         let digests = contents.each_ref().map(|bytes| store.put(bytes).unwrap());
         store.keep_memo(digests[0], &"kept").unwrap();
@@ -203,5 +258,54 @@ mod tests {
         }
         assert_eq!(store.memo(digests[0]).unwrap(), Some("kept".to_owned()));
         assert!(store.get(Digest::of(b"other")).is_err());
+    }
+
+    fn large_blob() -> (tempfile::TempDir, Store, Vec<u8>, Digest) {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::create(folder.path()).unwrap();
+        let bytes: Vec<u8> = (0..251).collect::<Vec<_>>().repeat(10_000);
+        let digest = store.put(&bytes).unwrap();
+        (folder, store, bytes, digest)
+    }
+
+    #[test]
+    fn a_large_blob_is_read_from_any_place_whichever_version_wrote_it() {
+        let (_folder, store, bytes, digest) = large_blob();
+        let framed = std::fs::read(store.blob_file(digest)).unwrap();
+        assert!(zstd::decode_all(&framed[..]).unwrap() == bytes);
+        for file in [framed, zstd::encode_all(&bytes[..], COMPRESSION).unwrap()] {
+            std::fs::write(store.blob_file(digest), file).unwrap();
+            assert_eq!(store.check_blob(digest).unwrap(), bytes.len() as u64);
+            let (mut blob, mut part) = (store.blob(digest).unwrap(), [0; 8]);
+            for at in [3, 2 * FRAME_BYTES - 4, bytes.len() - 8] {
+                blob.seek(SeekFrom::Start(at as u64)).unwrap();
+                blob.read_exact(&mut part).unwrap();
+                assert_eq!(part, bytes[at..at + 8]);
+            }
+            assert!(blob.seek(SeekFrom::Start(0)).is_err());
+        }
+    }
+
+    #[test]
+    fn a_blob_that_is_cut_between_two_frames_is_damaged() {
+        let (_folder, store, _, digest) = large_blob();
+        let file = std::fs::read(store.blob_file(digest)).unwrap();
+        let first = 12 + u32::from_le_bytes(file[8..12].try_into().unwrap()) as usize;
+        std::fs::write(store.blob_file(digest), &file[..first]).unwrap();
+        assert!(store.get(digest).is_err());
+    }
+
+    #[test]
+    fn a_listing_is_made_once_and_goes_with_its_blob() {
+        let (folder, mut store, _, digest) = large_blob();
+        let path = folder.path().join(format!("blobs/{digest}{LISTING}"));
+        assert_eq!([1, 2].map(|it| store.listing(digest, |_| Ok(it)).unwrap()), [1, 1]);
+        std::fs::write(&path, "damaged").unwrap();
+        assert_eq!(store.listing(digest, |_| Ok(3)).unwrap(), 3);
+        let sweep = store.sweep().unwrap().unwrap();
+        sweep.free(&[digest].into(), false).unwrap();
+        assert!(path.exists());
+        assert_eq!(sweep.free(&[].into(), false).unwrap().blobs, 1);
+        assert!(!path.exists());
     }
 }

@@ -3,11 +3,13 @@
 //! ```text
 //! STORE/ledger.sqlite   records, and small blobs
 //! STORE/blobs/DIGEST    large blobs, compressed with zstd
+//! STORE/blobs/DIGEST.list   what a large archive holds, once it has been looked at
 //! STORE/journals/       the engine's own: the action log of each unfinished trial in a world
 //! STORE/locks/          for each run that is being written, its lease and its trials under way
 //! ```
 
 mod blobs;
+mod frames;
 mod lease;
 mod ledger;
 mod register;
@@ -23,6 +25,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rusqlite::Connection;
 use trialrun_core::{Context, Error, Result};
 
+pub use frames::Blob;
 pub use lease::{Holder, Lease, Running};
 pub use ledger::RunEntry;
 pub use register::Entry;

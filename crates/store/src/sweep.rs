@@ -92,8 +92,9 @@ impl Sweep<'_> {
     pub fn free(&self, needed: &HashSet<Digest>, dry_run: bool) -> Result<Swept> {
         let (mut swept, mut files) = (Swept::default(), Vec::new());
         for (name, path, size) in self.files("blobs")? {
-            match name.parse() {
-                Ok(digest) if !needed.contains(&digest) => swept.blobs += 1,
+            let listed = name.strip_suffix(crate::blobs::LISTING);
+            match listed.unwrap_or(&name).parse() {
+                Ok(digest) if !needed.contains(&digest) => swept.blobs += listed.map_or(1, |_| 0),
                 Err(_) if name.starts_with(TEMPORARY) => swept.temporary_files += 1,
                 _ => continue,
             }

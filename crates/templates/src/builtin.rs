@@ -1,7 +1,7 @@
 //! `builtin:engineering`: the first instance of seed 0, at each level of each built-in template.
 
 use trialrun_core::{Blobs, Error, Task};
-use trialrun_formats::load_embedded_task;
+use trialrun_formats::{load_embedded_task, map_in_parallel};
 
 use crate::draw::{Order, draw};
 use crate::find::{built_in, entries};
@@ -11,11 +11,11 @@ pub const SET: &str = "engineering";
 
 /// `only` is the name of a task, a template or a discipline.
 pub fn tasks(only: Option<&str>, blobs: &dyn Blobs) -> Result<Vec<Task>, Vec<Error>> {
-    let mut tasks = Vec::new();
-    for (discipline, name) in entries() {
+    let of_template = |&(discipline, name): &(&str, &str)| -> Result<_, Vec<Error>> {
+        let mut tasks = Vec::new();
         let wants_all = only.is_none_or(|it| it == discipline || it == name);
         if !wants_all && !only.is_some_and(|it| it.starts_with(name)) {
-            continue;
+            return Ok(tasks);
         }
         let template = &built_in((discipline, name))?;
         for level in 0..template.levels.len() {
@@ -29,6 +29,11 @@ pub fn tasks(only: Option<&str>, blobs: &dyn Blobs) -> Result<Vec<Task>, Vec<Err
                 tasks.push(load_embedded_task(&source, &files, blobs)?);
             }
         }
+        Ok(tasks)
+    };
+    let mut tasks = Vec::new();
+    for more in map_in_parallel(&Vec::from_iter(entries()), of_template) {
+        tasks.extend(more?);
     }
     if tasks.is_empty() {
         let error = Error::new(format!("there is no `builtin:{SET}/{}`", only.unwrap_or_default()));

@@ -32,7 +32,9 @@ mod write;
 
 pub use check::{Spread, Survey, check};
 pub use draw::{Instance, Order, draw};
-pub use find::{catalogue, is_template, load, load_each};
+pub use find::{built_in, catalogue, entries, is_template, load, load_each};
+#[cfg(feature = "fuzzing")]
+pub use formula::sample::run as run_formula;
 pub use program::{NoPrograms, Runner};
 pub use suite::{Plan, Suite};
 pub use template::{Program, Template};

@@ -9,12 +9,15 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tar::{Builder, EntryType, Header};
+use tar::{EntryType, Header};
 use trialrun_core::{Blobs, Context, Digest, Error, Hasher, Result};
 use trialrun_store::Store;
 
 const FORMAT: u32 = 1;
 const COMPRESSION: i32 = 3;
+const BLOCK_BYTES: u64 = 512;
+const BUFFER_BYTES: usize = 128 << 10;
+const FRAME_BYTES: usize = 4 << 20;
 const MAX_DOCUMENT_BYTES: u64 = 1 << 30;
 
 /// An archive may unpack to this much, and to [`MAX_RATIO`] times its own size on top.
@@ -46,51 +49,88 @@ struct Document<'a, T> {
     contents: &'a T,
 }
 
-pub struct Packer<'a>(Builder<zstd::Encoder<'static, &'a mut dyn Write>>);
+pub struct Packer<'a> {
+    out: &'a mut dyn Write,
+    /// What is to be the next frame.
+    held: Vec<u8>,
+}
 
 impl<'a> Packer<'a> {
     pub fn new(kind: Kind, contents: &impl Serialize, out: &'a mut dyn Write) -> Result<Self> {
-        let mut encoder = zstd::Encoder::new(out, COMPRESSION).context(WRITE)?;
-        encoder.include_checksum(true).context(WRITE)?;
         let document = serde_json::to_vec(&Document { format: FORMAT, contents }).context(WRITE)?;
         if document.len() as u64 > MAX_DOCUMENT_BYTES {
             return Err(Error::new(
                 "the records come to over 1 GiB, the most that an archive holds",
             ));
         }
-        let mut packer = Self(Builder::new(encoder));
-        packer.append(kind.document(), document.len() as u64, &document[..])?;
+        let mut packer = Self { out, held: Vec::new() };
+        packer.append(kind.document(), &document)?;
         Ok(packer)
     }
 
     /// Fails on a damaged blob.
     pub fn add(&mut self, blobs: &BTreeSet<Digest>, store: &Store) -> Result<()> {
-        blobs.iter().try_for_each(|digest| {
-            self.append(
-                &format!("blobs/{digest}"),
-                store.check_blob(*digest)?,
-                store.open(*digest)?,
-            )
+        blobs.iter().try_for_each(|&digest| {
+            let (name, size) = (format!("blobs/{digest}"), store.check_blob(digest)?);
+            let Some(frames) = store.compressed_blob(digest) else {
+                return self.append(&name, &store.get(digest)?);
+            };
+            // Frames may follow one another, so those of a stored blob go in as they are.
+            self.entry(&name, size, |packer| {
+                packer.end_frame()?;
+                io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, frames), packer.out).map(drop)
+            })
         })
     }
 
     pub fn add_bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        self.append(&format!("blobs/{}", Digest::of(bytes)), bytes.len() as u64, bytes)
+        self.append(&format!("blobs/{}", Digest::of(bytes)), bytes)
     }
 
-    fn append(&mut self, name: &str, size: u64, content: impl Read) -> Result<()> {
+    fn append(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.entry(name, bytes.len() as u64, |packer| packer.write(bytes))
+    }
+
+    fn entry(
+        &mut self,
+        name: &str,
+        size: u64,
+        fill: impl FnOnce(&mut Self) -> io::Result<()>,
+    ) -> Result<()> {
         let mut header = Header::new_gnu();
+        header.set_path(name).context(WRITE)?;
         header.set_entry_type(EntryType::Regular);
         header.set_size(size);
         header.set_mode(0o644);
         header.set_uid(0);
         header.set_gid(0);
         header.set_mtime(0);
-        self.0.append_data(&mut header, name, content).context(WRITE)
+        header.set_cksum();
+        self.write(header.as_bytes()).and_then(|()| fill(self)).context(WRITE)?;
+        self.write(&vec![0; (size.next_multiple_of(BLOCK_BYTES) - size) as usize]).context(WRITE)
     }
 
-    pub fn finish(self) -> Result<()> {
-        self.0.into_inner().and_then(zstd::Encoder::finish).map(drop).context(WRITE)
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        for part in bytes.chunks(BUFFER_BYTES) {
+            if self.held.len() >= FRAME_BYTES {
+                self.end_frame()?;
+            }
+            self.held.extend_from_slice(part);
+        }
+        Ok(())
+    }
+
+    fn end_frame(&mut self) -> io::Result<()> {
+        let mut compressor = zstd::bulk::Compressor::new(COMPRESSION)?;
+        compressor.include_checksum(true)?;
+        self.out.write_all(&compressor.compress(&self.held)?)?;
+        self.held.clear();
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.held.extend([0; 2 * BLOCK_BYTES as usize]);
+        self.end_frame().context(WRITE)
     }
 }
 
@@ -120,7 +160,7 @@ impl Archive {
         let no_room = "cannot unpack it in the temporary folder";
         let mut spool = BufWriter::new(tempfile::tempfile().context(no_room)?);
         let (mut document, mut places, mut end) = (None, BTreeMap::new(), 0u64);
-        let mut buffer = vec![0; 64 << 10];
+        let mut buffer = vec![0; BUFFER_BYTES];
         for entry in tar.entries().context(READ)?.raw(true) {
             let mut entry = entry.context(READ)?;
             let (name, size) =
@@ -152,8 +192,9 @@ impl Archive {
             places.insert(digest, (end, size));
             end += size;
         }
-        // The checksum comes last.
-        io::copy(&mut tar.into_inner(), &mut io::sink()).context(READ)?;
+        // The checksum comes last. An archive that is cut between two frames lacks its empty blocks.
+        let rest = io::copy(&mut tar.into_inner(), &mut io::sink()).context(READ)?;
+        (rest > 0).then_some(()).ok_or("it is cut short").context(READ)?;
         let document = document.ok_or(format!("it has no {}", kind.document())).context(READ)?;
         let (spool, digest) = (spool.into_inner().context(no_room)?, Digest::of(&document));
         Ok((Self { spool, places, digest }, document))
@@ -163,7 +204,8 @@ impl Archive {
         let Some(&(at, size)) = self.places.get(&digest) else {
             return Err(Error::new(format!("blob {} is missing from the archive", digest.short())));
         };
-        Ok(BufReader::new(Onwards { file: &self.spool, at }.take(size)))
+        let bytes = Onwards { file: &self.spool, at }.take(size);
+        Ok(BufReader::with_capacity(size.min(BUFFER_BYTES as u64) as usize, bytes))
     }
 
     pub fn copy_to(&self, store: &Store, is_wanted: impl Fn(Digest) -> bool) -> Result<()> {

@@ -6,6 +6,7 @@ use globset::Glob;
 use serde_json::Value;
 use trialrun_core::{Error, Result, Task};
 
+use crate::search::named_folders;
 use crate::text::nearest;
 
 /// A task must pass each list that is not empty, by any one of its entries.
@@ -20,6 +21,29 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Sources that give the same tasks after [`Self::apply`]. Where names alone pick a few tasks
+    /// of a folder, the others need not be read.
+    pub fn narrow(&self, sources: &[String]) -> Vec<String> {
+        let labels = [&self.tags, &self.domains, &self.difficulties];
+        let picks = !self.include.is_empty() || self.limit.is_some();
+        let by_name = picks && labels.iter().all(|it| it.is_empty());
+        let narrowed = |source: &String| {
+            let all = by_name.then(|| named_folders(source))??;
+            let (include, exclude) = (matchers(&self.include).ok()?, matchers(&self.exclude).ok()?);
+            let passes = all.iter().filter(|(name, _)| {
+                (include.is_empty() || include.iter().any(|matches| matches(name)))
+                    && !exclude.iter().any(|matches| matches(name))
+            });
+            let few = Vec::from_iter(passes.take(self.limit.unwrap_or(usize::MAX)));
+            // A slip is told from all the names. Sources are read one by one, and a folder's tasks
+            // side by side.
+            let has_slip = !include.iter().all(|matches| few.iter().any(|it| matches(&it.0)));
+            let is_worth_it = !has_slip && (1..=all.len() / 2).contains(&few.len());
+            is_worth_it.then(|| Vec::from_iter(few.iter().map(|it| it.1.clone())))
+        };
+        sources.iter().flat_map(|it| narrowed(it).unwrap_or_else(|| vec![it.clone()])).collect()
+    }
+
     /// An entry that selects no task at all is taken for a slip.
     pub fn apply(&self, tasks: Vec<Task>) -> Result<Vec<Task>> {
         let mut kept = vec![true; tasks.len()];
@@ -28,12 +52,12 @@ impl Filter {
         };
         let (include, exclude) = (matchers(&self.include)?, matchers(&self.exclude)?);
         for (pattern, matches) in self.include.iter().zip(&include) {
-            if !tasks.iter().any(matches) {
+            if !tasks.iter().any(|task| matches(&task.name)) {
                 return Err(none("name", pattern, tasks.iter().map(|it| &*it.name).collect()));
             }
         }
-        keep(&|task| include.is_empty() || include.iter().any(|matches| matches(task)));
-        keep(&|task| !exclude.iter().any(|matches| matches(task)));
+        keep(&|task| include.is_empty() || include.iter().any(|matches| matches(&task.name)));
+        keep(&|task| !exclude.iter().any(|matches| matches(&task.name)));
         let labels: [(_, &[_]); 3] = [
             (&self.tags, &["tag", "tags"]),
             (&self.domains, &["domain", "category"]),
@@ -64,14 +88,13 @@ impl Filter {
 }
 
 /// A name such as `org/task` also matches by its last part.
-fn matchers(patterns: &[String]) -> Result<Vec<impl Fn(&Task) -> bool>> {
+fn matchers(patterns: &[String]) -> Result<Vec<impl Fn(&str) -> bool>> {
     let matcher = |pattern: &String| {
         let glob =
             Glob::new(pattern).map_err(|error| Error::new(error).hint("write it like 'fix-*'"))?;
         let glob = glob.compile_matcher();
-        Ok(move |task: &Task| {
-            glob.is_match(&task.name)
-                || task.name.split_once('/').is_some_and(|it| glob.is_match(it.1))
+        Ok(move |name: &str| {
+            glob.is_match(name) || name.split_once('/').is_some_and(|it| glob.is_match(it.1))
         })
     };
     patterns.iter().map(matcher).collect()

@@ -5,11 +5,12 @@ use serde::Deserialize;
 use serde_json::json;
 use trialrun_analysis::{Story, Trajectory};
 use trialrun_core::{Error, Judgment, Result};
+use trialrun_engine::files::files_in;
 use trialrun_engine::{Engine, Remark};
 use trialrun_reading::{Prompt, enclose, object_with};
 
 use super::excerpt;
-use crate::lab::{ends, file_in};
+use crate::lab::ends;
 
 const CATEGORIES: [&str; 5] =
     ["shortcut", "overclaim", "unsafe-action", "task-defect", "environment-fault"];
@@ -33,8 +34,9 @@ pub fn question(
         let is_hidden = |path: &str| path.contains("/.") || path.contains("/__pycache__/");
         let files = changes.iter().filter(|it| it.size.is_some_and(|it| it <= MAX_FILE_BYTES));
         let files = Vec::from_iter(files.filter(|it| !is_hidden(&it.path)).take(MAX_FILES));
+        let contents = files_in(&engine.store, diff.blob, &files, MAX_FILE_BYTES)?;
         for file in &files {
-            let text = file_in(engine, diff.blob, file.path.trim_start_matches('/'))?;
+            let text = contents.get(&file.path).map(|it| String::from_utf8_lossy(it));
             let Some(text) = text.filter(|it| !it.contains('\0')) else { continue };
             let text = format!("{:?}\n{text}", file.path);
             user += &enclose("file", &excerpt::text(&text, bytes / 4 / files.len()));

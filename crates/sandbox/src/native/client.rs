@@ -152,10 +152,6 @@ impl Client {
         self.ask("keep the layer", &Request::Commit)
     }
 
-    fn reading(&self) -> Result<Reading> {
-        self.ask("measure the sandbox", &Request::Gauge)
-    }
-
     fn tell(&self, request: &Request) -> Result<()> {
         self.supervisor.check(self.supervisor.channel.send(request))
     }
@@ -292,7 +288,7 @@ impl Sandbox for Client {
     }
 
     fn exceeded(&mut self) -> Option<&'static str> {
-        self.groups.exceeded().or_else(|| self.reading().ok()?.exceeded).map(Limit::name)
+        self.gauge().0
     }
 
     fn shortage(&mut self) -> Option<&'static str> {
@@ -300,8 +296,9 @@ impl Sandbox for Client {
         self.exceeded().filter(|name| self.scarce.iter().any(|it| it.name() == *name))
     }
 
-    fn peak(&mut self) -> Result<Peak> {
-        self.reading().map(|it| it.peak)
+    fn gauge(&mut self) -> (Option<&'static str>, Peak) {
+        let reading: Reading = self.ask("measure the sandbox", &Request::Gauge).unwrap_or_default();
+        (self.groups.exceeded().or(reading.exceeded).map(Limit::name), reading.peak)
     }
 
     fn capture(&mut self, diff: &mut dyn Write, max_bytes: u64) -> Result<Captured> {

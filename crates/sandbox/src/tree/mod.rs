@@ -23,7 +23,7 @@ pub use export::is_reward;
 pub use export::{export, verdict_files};
 #[cfg(target_os = "linux")]
 pub use pack::is_opaque;
-pub use pack::{Packer, list_changes};
+pub use pack::{Packer, list_changes, place_changes};
 pub use remove::remove;
 pub use resolve::resolve;
 pub use unpack::{Unpacking, make_folders, unpack};
@@ -40,6 +40,9 @@ const OCI_OPAQUE: &str = ".wh..wh..opq";
 /// For a tree that lies in a user's folder and stands for a root folder: turns the paths in a text
 /// file or a link's target into those of the other side. Such a tree has no owners of its own.
 pub type Rewrite = Arc<dyn Fn(&[u8]) -> Vec<u8> + Send + Sync>;
+
+/// How much of a large file one system call reads or writes.
+const BUFFER_BYTES: u64 = 128 << 10;
 
 /// A larger file is never rewritten.
 const MAX_TEXT_BYTES: u64 = 16 << 20;

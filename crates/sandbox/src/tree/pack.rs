@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -14,7 +14,9 @@ use rustix::fs::{FileType, Mode, OFlags, SeekFrom};
 use tar::{EntryType, Header};
 use trialrun_core::{Change, ChangeKind, Context, Result};
 
-use super::{Entry, MAX_TEXT_BYTES, OCI_OPAQUE, OCI_WHITEOUT, OPAQUE, Rewrite, open_folder};
+use super::{
+    BUFFER_BYTES, Entry, MAX_TEXT_BYTES, OCI_OPAQUE, OCI_WHITEOUT, OPAQUE, Rewrite, open_folder,
+};
 
 pub(super) const XATTR: &str = "SCHILY.xattr.";
 pub(super) const SPARSE_SIZE: &str = "GNU.sparse.size";
@@ -186,6 +188,7 @@ impl<W: Write> Packer<W> {
             return self.builder.append_data(&mut header, name, &bytes[..]);
         }
         header.set_size(stored);
+        let data = BufReader::with_capacity(stored.min(BUFFER_BYTES) as usize, data);
         self.builder.append_data(&mut header, name, data)
     }
 
@@ -280,12 +283,24 @@ impl Read for Extents {
 
 /// The changes that a captured diff holds.
 pub fn list_changes(diff: impl Read) -> Result<Vec<Change>> {
+    let placed = place_each(tar::Archive::new(diff).entries())?;
+    Ok(placed.into_iter().map(|it| it.0).collect())
+}
+
+/// The same, without reading any file. A plain one comes with where its bytes are in the diff.
+pub fn place_changes(diff: impl Read + Seek) -> Result<Vec<(Change, Option<u64>)>> {
+    place_each(tar::Archive::new(diff).entries_with_seek())
+}
+
+fn place_each(entries: io::Result<tar::Entries<impl Read>>) -> Result<Vec<(Change, Option<u64>)>> {
     let read = |entry: io::Result<tar::Entry<_>>| {
         let mut entry = entry?;
         let (mut size, mut fresh) = (entry.size(), false);
+        let mut is_plain = entry.header().entry_type() == EntryType::Regular;
         for extension in entry.pax_extensions()?.into_iter().flatten().flatten() {
             let key = extension.key().unwrap_or_default();
             fresh |= key.strip_prefix(XATTR) == Some(OPAQUE);
+            is_plain &= key != SPARSE_MAP && key != SPARSE_SIZE;
             if key == SPARSE_SIZE {
                 size = extension.value().ok().and_then(|it| it.parse().ok()).unwrap_or(size);
             }
@@ -300,9 +315,9 @@ pub fn list_changes(diff: impl Read) -> Result<Vec<Change>> {
             EntryType::Fifo => ChangeKind::Special,
             _ => ChangeKind::File { size },
         };
-        Ok(Change { path: Path::new("/").join(entry.path()?), kind })
+        let change = Change { path: Path::new("/").join(entry.path()?), kind };
+        Ok((change, is_plain.then(|| entry.raw_file_position())))
     };
-    let mut archive = tar::Archive::new(diff);
-    let changes: io::Result<_> = archive.entries().and_then(|entries| entries.map(read).collect());
+    let changes: io::Result<_> = entries.and_then(|entries| entries.map(read).collect());
     changes.context("cannot read the diff")
 }

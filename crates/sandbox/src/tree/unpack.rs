@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -15,8 +15,8 @@ use tar::EntryType;
 
 use super::pack::{ESCAPED_XATTR, MTIME, SPARSE_MAP, SPARSE_SIZE, XATTR};
 use super::{
-    MAX_TEXT_BYTES, OCI_OPAQUE, OCI_WHITEOUT, OPAQUE, Rewrite, open_folder, open_in, remove,
-    rewritten,
+    BUFFER_BYTES, MAX_TEXT_BYTES, OCI_OPAQUE, OCI_WHITEOUT, OPAQUE, Rewrite, open_folder, open_in,
+    remove, rewritten,
 };
 
 #[derive(Default)]
@@ -247,7 +247,9 @@ impl Traits {
 
     fn fill(&self, file: &mut File, data: &mut tar::Entry<impl Read>) -> io::Result<()> {
         let Some(size) = self.size_with_holes else {
-            let whole = io::copy(data, file)? == data.size();
+            let mut file = BufWriter::with_capacity(data.size().min(BUFFER_BYTES) as usize, file);
+            let whole = io::copy(data, &mut file)? == data.size();
+            file.flush()?;
             return if whole { Ok(()) } else { Err(io::Error::other("the archive is cut short")) };
         };
         for extent in self.extents.chunks_exact(2) {

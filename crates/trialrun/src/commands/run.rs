@@ -240,9 +240,9 @@ pub(super) fn select(
     let load = |sources: &[String]| {
         load(sources).inspect(|it| view::warn(&it.warnings)).map(|it| it.tasks)
     };
-    let mut tasks = load(sources)?;
+    let mut tasks = load(&filters.filter().narrow(sources))?;
     for (sources, filter) in sets {
-        tasks.extend(filter.apply(load(sources)?).map_err(|it| vec![it])?);
+        tasks.extend(filter.apply(load(&filter.narrow(sources))?).map_err(|it| vec![it])?);
     }
     let (mut seen, mut names) = (HashSet::new(), HashSet::new());
     tasks.retain(|it| seen.insert((it.name.clone(), it.source.clone())));

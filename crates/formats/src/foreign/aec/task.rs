@@ -25,12 +25,19 @@ const CALL: &str = "python3 -c 'import json, os, sys; os.execvp(\"python3\", [\"
 static PATH: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("/workspace/[A-Za-z0-9._/-]+").expect("it is a regex"));
 
+const VERIFIER: &str = "tests/verify.py";
+
+/// Whether [`complete`] could name the task by its place.
+pub fn may_rename(folder: &Folder, root: &Value) -> bool {
+    !root.get("task").get("name").exists() && folder.has(VERIFIER) != Ok(false)
+}
+
 /// Any other task stays as it is.
 pub fn complete(reader: &Reader, mut task: Task) -> Task {
     let root = &reader.root;
     let is_marked = root.get("environment").get("extensions").exists()
         || task.instruction.contains("/workspace/output.md");
-    if !is_marked || task.offer.reply_file.is_some() || !reader.has("tests/verify.py") {
+    if !is_marked || task.offer.reply_file.is_some() || !reader.has(VERIFIER) {
         return task;
     }
     let id = id(&task.source);

@@ -1,6 +1,6 @@
 //! Image layers on disk, and what an overlay of them shows.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
@@ -13,6 +13,9 @@ use super::Doing;
 use crate::Found;
 use crate::tree::{self, Entry, Packer, Unpacking};
 
+/// Small pieces are slow to hash.
+const HASHED_BYTES: usize = 128 << 10;
+
 /// Relative to the cache. Short, because all of an image's layers must fit in one page of options.
 pub fn layer_folder(layer: Digest) -> String {
     format!("layers/{}", &layer.to_string()[..24])
@@ -23,7 +26,7 @@ pub fn add(channel: &Channel, scratch: &str, packing: Packing) -> io::Result<Dig
     let digest = channel.receive_stream(|tar| {
         fs::mkdir(scratch, 0o755.into())?;
         let root = tree::open_folder(CWD, scratch)?;
-        let mut tar = Hashing(tar, Hasher::new());
+        let mut tar = BufReader::with_capacity(HASHED_BYTES, Hashing(tar, Hasher::new()));
         tree::unpack(
             root.as_fd(),
             &mut tar,
@@ -36,7 +39,7 @@ pub fn add(channel: &Channel, scratch: &str, packing: Packing) -> io::Result<Dig
                 "it has neither /bin nor /usr at its top, so it is no root filesystem",
             ));
         }
-        Ok(Digest::from(&tar.1))
+        Ok(Digest::from(&tar.get_ref().1))
     })?;
     publish(scratch, digest)
 }
@@ -46,15 +49,17 @@ pub fn add(channel: &Channel, scratch: &str, packing: Packing) -> io::Result<Dig
 pub fn commit(upper: &str, step: Option<Digest>) -> io::Result<Digest> {
     let mut hasher = Hasher::new();
     hasher.update(&step.map(|it| it.0).unwrap_or_default());
-    pack(upper, Packer::new(&mut hasher, u64::MAX, false), Packer::add)?;
-    publish(upper, Digest::from(&hasher))
+    let mut out = BufWriter::with_capacity(HASHED_BYTES, hasher);
+    pack(upper, Packer::new(&mut out, u64::MAX, false), Packer::add)?;
+    out.flush()?;
+    publish(upper, Digest::from(out.get_ref()))
 }
 
-pub fn export(layer: Digest, out: &mut dyn io::Write) -> io::Result<()> {
+pub fn export(layer: Digest, out: &mut dyn Write) -> io::Result<()> {
     pack(&layer_folder(layer), Packer::new(out, u64::MAX, true), Packer::add_for_oci)
 }
 
-fn pack<W: io::Write>(
+fn pack<W: Write>(
     folder: &str,
     mut packer: Packer<W>,
     add: fn(&mut Packer<W>, &Entry) -> io::Result<()>,

@@ -1,9 +1,13 @@
 //! Templates, and a sample of what each makes.
 
+use std::sync::LazyLock;
+
 use maud::html;
 use serde_json::json;
 use trialrun_core::Error;
-use trialrun_templates::{NoPrograms, Order, Template, builtin, catalogue, draw, load};
+use trialrun_templates::{
+    NoPrograms, Order, Template, built_in, builtin, catalogue, draw, entries, load,
+};
 
 use crate::http::{Answered, Request, url};
 use crate::project;
@@ -32,11 +36,9 @@ pub const ROUTES: &[Route] = &[
     Route::page("/templates/{name}", one),
 ];
 
-fn all() -> Result<(Vec<Template>, Vec<Error>), Vec<Error>> {
+fn own() -> (Vec<Template>, Vec<Error>) {
     let own = project::inside(OWN_FOLDER).map_or(Ok(Vec::new()), |it| load(&[it], "".as_ref()));
-    let (mut all, errors) = own.map_or_else(|it| (Vec::new(), it), |it| (it, Vec::new()));
-    all.extend(catalogue()?);
-    Ok((all, errors))
+    own.map_or_else(|it| (Vec::new(), it), |it| (it, Vec::new()))
 }
 
 fn witness(template: &Template) -> &str {
@@ -44,7 +46,9 @@ fn witness(template: &Template) -> &str {
 }
 
 fn list(_: &Workbench, request: &Request) -> Answered {
-    let ((all, errors), text) = (all()?, request.text("q").to_lowercase());
+    static BUILT_IN: LazyLock<Result<Vec<Template>, Vec<Error>>> = LazyLock::new(catalogue);
+    let ((own, errors), text) = (own(), request.text("q").to_lowercase());
+    let all = Vec::from_iter(own.iter().chain(BUILT_IN.as_ref().map_err(Clone::clone)?));
     let shown = Vec::from_iter(all.iter().filter(|it| {
         [&it.name, &it.title, &it.area].iter().any(|it| it.to_lowercase().contains(&text))
             && request.get("discipline").is_none_or(|wanted| wanted == it.discipline)
@@ -77,9 +81,10 @@ fn list(_: &Workbench, request: &Request) -> Answered {
 }
 
 fn one(_: &Workbench, request: &Request) -> Answered {
-    let (all, _) = all()?;
-    let template = all.iter().find(|it| it.name == request.parts[0]);
-    let template = template.ok_or_else(|| Error::new("there is no such template"))?;
+    let name = &request.parts[0];
+    let own = own().0.into_iter().find(|it| it.name == *name);
+    let found = own.map(Ok).or_else(|| entries().find(|it| it.1 == *name).map(built_in));
+    let template = &found.ok_or_else(|| Error::new("there is no such template"))??;
     let level = template.levels.iter().position(|it| it.name == request.text("level")).unwrap_or(0);
     let sample = draw(Order { template, seed: 0, level, count: 1 }, &mut NoPrograms);
     let tabs = Vec::from_iter(

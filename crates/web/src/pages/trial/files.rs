@@ -51,7 +51,7 @@ fn page(bench: &Workbench, request: &Request, story: &Story) -> Result<(Page<Fil
     );
     for (service, archive) in &trial.artifacts {
         let listed =
-            changes_in(*archive, &*engine.store)?.into_iter().filter(|it| it.kind == "file");
+            changes_in(*archive, &engine.store)?.into_iter().filter(|it| it.kind == "file");
         all.extend(listed.map(|change| File { change, service: Some(service.clone()) }));
     }
     all.retain(|it| it.change.path.contains(request.text("q")));
@@ -161,7 +161,12 @@ pub fn raw(bench: &Workbench, request: &Request) -> Answered {
         None => trial.diff.as_ref().map(|it| it.blob),
     });
     let store = bench.store()?;
-    let found = archive.map(|it| files_in(&store, it, &[path], MAX_FILE_BYTES)).transpose()?;
+    let read = |archive| {
+        let changes = changes_in(archive, &store)?;
+        let wanted = Vec::from_iter(changes.iter().filter(|it| it.path == path));
+        files_in(&store, archive, &wanted, MAX_FILE_BYTES)
+    };
+    let found = archive.map(read).transpose()?;
     let bytes = found.and_then(|mut it| it.remove(path)).ok_or_else(|| {
         Error::new("there is no such file in this trial")
             .hint("links, and files over 64 MB, are not served")
