@@ -48,15 +48,25 @@ impl<'a> Running<'a> {
         self.child.try_wait().unwrap().is_some()
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
     pub fn stop(mut self, signal: Signal) -> Ran {
         if !self.is_over() {
-            kill_process(Pid::from_child(&self.child), signal).unwrap();
+            self.signal(signal);
         }
         self.finish()
     }
 
-    pub fn finish(mut self) -> Ran {
+    /// Waits for it. None, if a signal ended it.
+    pub fn exit_code(&mut self) -> Option<i32> {
         eventually("the command ends", || self.is_over());
+        self.child.wait().unwrap().code()
+    }
+
+    pub fn finish(mut self) -> Ran {
+        self.exit_code();
         let (status, stderr) = (self.child.wait().unwrap(), self.said().into_bytes());
         self.project.finish(std::process::Output { status, stdout: Vec::new(), stderr })
     }
@@ -70,20 +80,25 @@ impl Drop for Running<'_> {
 }
 
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
+    within(PATIENCE, what, holds);
+}
+
+#[track_caller]
+pub fn within(patience: Duration, what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < PATIENCE, "waited in vain until {what}");
+        assert!(began.elapsed() < patience, "waited in vain until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
-fn store(project: &Project) -> Store {
+pub fn store(project: &Project) -> Store {
     Store::open(&project.path(".trialrun")).unwrap()
 }
 
 /// None, if the run has not been recorded.
-fn histories(project: &Project, run: &str) -> Vec<History> {
+pub fn histories(project: &Project, run: &str) -> Vec<History> {
     let store = Store::create(&project.path(".trialrun")).unwrap();
     match store.has_run(run).unwrap() {
         true => store.histories(&store.run(Some(run)).unwrap()).unwrap(),
@@ -92,7 +107,7 @@ fn histories(project: &Project, run: &str) -> Vec<History> {
 }
 
 /// One field of each trial.
-fn column(results: &Value, field: &str) -> Vec<Value> {
+pub fn column(results: &Value, field: &str) -> Vec<Value> {
     results["trials"].as_array().unwrap().iter().map(|trial| trial[field].clone()).collect()
 }
 
@@ -112,7 +127,7 @@ fn with_model(project: Project, server: &Server) -> Project {
 }
 
 /// Solves a plain task in two calls of five cents each.
-fn solving(request: &Request) -> Answer {
+pub fn solving(request: &Request) -> Answer {
     let answer = match request.tool_results.is_empty() {
         true => Answer::shell(request, "echo 42 >/app/out.txt"),
         false => Answer::text("Done."),
