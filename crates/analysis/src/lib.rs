@@ -1,5 +1,6 @@
 //! Every figure that is shown anywhere. Nothing here knows how it is displayed.
 
+mod brief;
 mod browse;
 mod compare;
 mod effort;
@@ -12,11 +13,13 @@ mod report;
 mod results;
 pub mod review;
 mod scorecard;
+mod shares;
 mod story;
 mod summary;
 pub mod trace;
 mod trajectory;
 
+pub use brief::{Brief, Shared};
 pub use browse::{
     MAX_TRACED_STEPS, Order, Outcome, Page, RunFilter, RunState, TrialFilter, is_overclaim,
 };
@@ -37,4 +40,4 @@ pub use results::{FaultGroup, Results, RunListing, TrialRow, list_runs};
 pub use scorecard::{Confidence, Scorecard};
 pub use story::{AttemptRow, ChangeRow, Story, changes_in};
 pub use summary::{Overclaim, PassRate, Summary, TaskScores};
-pub use trajectory::{Step, Steps, ToolUse, Trajectory, finder};
+pub use trajectory::{Chat, Step, Steps, ToolUse, Trajectory, finder};

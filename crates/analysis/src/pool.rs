@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use trialrun_core::{Agent, Basis, History, LockedTask, Result, Run, Slot};
+use trialrun_core::{Agent, Basis, LockedTask, Result, Run, Slot};
 use trialrun_store::Store;
 
-use crate::Results;
+use crate::{Brief, Results};
 
 /// One agent of one run.
 #[derive(Clone, Copy)]
@@ -61,7 +61,7 @@ impl<'a> Source<'a> {
 pub(crate) struct Attempt<'a> {
     pub run: &'a Run,
     pub slot: Slot,
-    pub history: &'a History,
+    pub brief: &'a Brief,
 }
 
 impl<'a> Attempt<'a> {
@@ -72,14 +72,14 @@ impl<'a> Attempt<'a> {
     /// The run and number under which the agent really ran.
     pub fn origin(self) -> (&'a str, u32) {
         let copied = || {
-            let (run, number) = self.history.tries.last()?.reused_from.as_ref()?.split_once('/')?;
+            let (run, number) = self.brief.reused_from()?.split_once('/')?;
             Some((run, number.parse().ok()?))
         };
         copied().unwrap_or((&self.run.id, self.slot.number))
     }
 
     pub fn basis(self) -> Option<Basis> {
-        self.history.verdicts.last().filter(|it| it.score.is_some()).map(|it| it.basis)
+        self.brief.score.map(|_| self.brief.basis)
     }
 }
 
@@ -160,6 +160,9 @@ impl<'a> Pool<'a> {
         let mut pool =
             Self { sources: Vec::new(), tasks: vec![Vec::new(); index.tasks.len()], repeats: 0 };
         let mut seen = HashSet::new();
+        // Only where there is a copy can a trial be met twice.
+        let is_copy = |it: &(Slot, Brief)| it.1.reused_from().is_some();
+        let has_copies = named.iter().any(|it| it.results.trials.iter().any(is_copy));
         for (place, &source) in named.iter().enumerate() {
             let run = source.run();
             let trials = source.results.needed().filter(|(slot, _)| {
@@ -170,9 +173,9 @@ impl<'a> Pool<'a> {
                 continue;
             }
             let numbers = &index.numbers[&*run.id];
-            for (slot, history) in trials {
-                let attempt = Attempt { run, slot: *slot, history };
-                match seen.insert(attempt.origin()) {
+            for (slot, brief) in trials {
+                let attempt = Attempt { run, slot: *slot, brief };
+                match !has_copies || seen.insert(attempt.origin()) {
                     true => pool.tasks[numbers[slot.task]].push(attempt),
                     false => pool.repeats += 1,
                 }
@@ -200,14 +203,15 @@ pub(crate) fn imports<'a>(
     let (mut runs, mut reported) = (BTreeSet::new(), HashSet::new());
     for attempt in attempts {
         runs.extend([&*attempt.run.id, attempt.origin().0]);
-        if attempt.history.tries.iter().any(|it| it.reported.is_some()) {
+        if attempt.brief.is_self_reported {
             reported.insert(attempt.origin().0);
         }
     }
     let mut notes = Vec::new();
     for run in runs {
         if reported.contains(run) {
-            notes.push(format!("Harbor ran {run}, so its verdicts and usage are self-reported."));
+            let how = "so its verdicts and usage are self-reported";
+            notes.push(format!("Another harness ran {run}, {how}."));
         } else if store.is_imported(run)? {
             notes.push(format!("Run {run} was imported, so its results are its author's word."));
         }

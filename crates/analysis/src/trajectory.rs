@@ -1,5 +1,7 @@
 //! What an agent said and did, step by step. A step is decoded only when it is asked for.
 
+mod chat;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -9,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use trialrun_core::{Blobs, Context, Digest, Result, Trial};
-use trialrun_gateway::{recorded_calls, trajectory};
+use trialrun_gateway::recorded_trajectory;
+
+pub use self::chat::Chat;
 
 const MAX_KEPT: usize = 4;
 
@@ -85,21 +89,26 @@ impl Trajectory {
     pub fn store(blobs: &dyn Blobs, trial: &mut Trial) {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         if trial.usage.calls >= CALLS_TO_STORE && trial.calls.is_some() && trial.steps.is_none() {
-            // It takes as much memory as all the requests together.
+            // It can take as much memory as all the requests together.
             let _alone = ONE_AT_A_TIME.lock();
             trial.steps = Self::fetch(blobs, trial).and_then(|it| blobs.put(&it)).ok();
         }
     }
 
-    fn stored(trial: &Trial) -> Option<Digest> {
+    pub(crate) fn stored(trial: &Trial) -> Option<Digest> {
         trial.reported.as_ref().and_then(|it| it.trajectory).or(trial.steps)
+    }
+
+    /// What it is read from, if it has one.
+    pub(crate) fn blob(trial: &Trial) -> Option<Digest> {
+        Self::stored(trial).or(trial.calls)
     }
 
     fn fetch(blobs: &dyn Blobs, trial: &Trial) -> Result<Vec<u8>> {
         Ok(match (Self::stored(trial), trial.calls) {
             (Some(stored), _) => blobs.get(stored)?,
             (None, Some(calls)) => {
-                trajectory(&recorded_calls(blobs, calls)?, "", "", "", "").to_string().into()
+                recorded_trajectory(blobs, Some(calls), "", "", "", "")?.to_string().into()
             }
             (None, None) => "null".into(),
         })
@@ -109,8 +118,9 @@ impl Trajectory {
     pub fn kept(blobs: &dyn Blobs, trial: Option<&Trial>) -> Result<Arc<Self>> {
         static KEPT: Mutex<Vec<(Digest, Arc<Trajectory>)>> = Mutex::new(Vec::new());
         let kept = || KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-        let blob = |it: &Trial| Self::stored(it).or(it.calls);
-        let Some((trial, key)) = trial.zip(trial.and_then(blob)) else { return Ok(Arc::default()) };
+        let Some((trial, key)) = trial.zip(trial.and_then(Self::blob)) else {
+            return Ok(Arc::default());
+        };
         if let Some((_, trajectory)) = kept().iter().find(|it| it.0 == key) {
             return Ok(trajectory.clone());
         }

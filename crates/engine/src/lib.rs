@@ -23,19 +23,23 @@ pub mod keep;
 mod mount;
 mod plan;
 mod regrade;
+pub mod remote;
 pub mod replay;
 pub mod rerun;
 mod review;
+mod rules;
 mod run;
 mod scaffold;
 mod schedule;
 mod secrets;
 mod select;
 mod shell;
+pub mod skills;
 mod stage;
 mod startup;
 mod stream;
 mod templates;
+pub mod training;
 mod trial;
 mod unpack;
 mod variables;
@@ -72,11 +76,12 @@ pub use templates::Programs;
 pub use trialrun_formats::Written;
 pub use unpack::{Unpacked, unpack_artifacts, unpack_attachments};
 pub use via::Dispatch;
-pub use watch::{Live, Watch, veiled_results};
+pub use watch::{Live, Watch, veil_held_out, veiled_trials};
 
 const BUILTIN: &str = "builtin:";
 
 /// What belongs to this machine and this user, and is no part of a run.
+#[derive(Clone)]
 pub struct Machine {
     /// The provider's name, or `auto`.
     pub sandbox: String,
@@ -90,11 +95,16 @@ pub struct Engine {
     pub store: Arc<Store>,
     machine: Machine,
     provider: OnceLock<Result<Chosen>>,
+    cluster: Option<Box<dyn remote::Cluster>>,
 }
 
 impl Engine {
     pub fn new(store: Store, machine: Machine) -> Self {
-        Self { store: Arc::new(store), machine, provider: OnceLock::new() }
+        Self::sharing(Arc::new(store), machine)
+    }
+
+    fn sharing(store: Arc<Store>, machine: Machine) -> Self {
+        Self { store, machine, provider: OnceLock::new(), cluster: None }
     }
 
     pub fn is_cancelled(&self) -> bool {

@@ -24,7 +24,8 @@ impl Engine {
         self.store.run(Some(name))?;
         let _lease = self.store.lease(name)?;
         let before = self.store.run(Some(name))?;
-        crate::keep::harbor::refuse_harbors(&before.agents)?;
+        crate::keep::reported::refuse_outsiders(&before.agents)?;
+        crate::remote::Posting::refuse_open(&self.store, &before)?;
         let histories = self.store.histories(&before)?;
         self.stream(Some(name), observer, |emitter| {
             let tasks = before

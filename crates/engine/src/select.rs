@@ -73,6 +73,9 @@ fn read_source(
     if let Some(name) = source.strip_prefix(BUILTIN) {
         return builtin_tasks(name, blobs).map(|tasks| Loaded { tasks, ..Loaded::default() });
     }
+    if source.ends_with(crate::keep::task_file::SUFFIX) {
+        return crate::keep::task_file::load(Path::new(source), blobs).map_err(|it| vec![it]);
+    }
     let Some(tasks) = dataset::stored_tasks(source, store).map_err(|it| vec![it])? else {
         return formats::load_tasks(Path::new(source), blobs);
     };

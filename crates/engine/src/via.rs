@@ -108,7 +108,7 @@ impl Engine {
             .collect()
     }
 
-    /// Waits for it to end. When we are cancelled, it is asked to clean up its sandboxes.
+    /// Waits for it to end.
     fn harbor(
         &self,
         config: &Value,
@@ -122,18 +122,26 @@ impl Engine {
         let out = File::create(log).context(action)?;
         let mut command = Command::new("harbor");
         command.args(["run", "--yes", "--quiet", "--config"]).arg(file.path()).current_dir(jobs);
-        command.env_clear().env("HARBOR_TELEMETRY", "off").envs(env).process_group(0);
-        command.stdin(Stdio::null()).stdout(out.try_clone().context(action)?).stderr(out);
-        let mut child = command.spawn().context("cannot start `harbor`").map_err(|error| {
-            error.hint("install it with `pip install harbor`, and put it on PATH")
-        })?;
+        command.env_clear().env("HARBOR_TELEMETRY", "off").envs(env);
+        command.stdout(out.try_clone().context(action)?).stderr(out);
+        self.wait_for(command, "install it with `pip install harbor`, and put it on PATH")
+    }
+
+    /// Runs another harness. When we are cancelled, it is asked to clean up its sandboxes.
+    pub(crate) fn wait_for(&self, mut command: Command, if_missing: &str) -> Result<ExitStatus> {
+        let name = command.get_program().to_string_lossy().into_owned();
+        let action = &format!("cannot wait for `{name}`");
+        let child = command.stdin(Stdio::null()).process_group(0).spawn();
+        let child = child.context(format_args!("cannot start `{name}`"));
+        let mut child = child.map_err(|error| error.hint(if_missing))?;
         while !self.is_cancelled() {
             match child.try_wait().context(action)? {
                 Some(status) => return Ok(status),
                 None => std::thread::sleep(Duration::from_millis(100)),
             }
         }
-        kill_process(Pid::from_child(&child), Signal::TERM).context("cannot stop Harbor")?;
+        kill_process(Pid::from_child(&child), Signal::TERM)
+            .context(format_args!("cannot stop `{name}`"))?;
         child.wait().context(action)
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use trialrun_analysis::{Results, Summary, TrialRow};
+use trialrun_analysis::{Brief, Results, Summary};
 use trialrun_core::{Basis, Ended, Status, Usage};
 
-use crate::{cost, count, if_any, interval, percent, score, some_of, tokens};
+use crate::figures::{NAMED, first_of};
+use crate::{cost, count, if_any, interval, percent, score, tokens};
 
 /// Such as `2 tasks x 1 agent x 3 attempts`.
 pub fn shape(tasks: usize, agents: usize, attempts: u32, trials: usize) -> String {
@@ -80,39 +81,33 @@ pub fn remarks(summary: &Summary) -> Vec<String> {
 
 pub fn run_remarks(results: &Results, summary: &[Summary]) -> Vec<String> {
     let (run, mut remarks) = (&results.run.id, Vec::new());
-    let rows = Vec::from_iter(results.rows());
-    let ids = |wanted: &dyn Fn(&TrialRow) -> bool| {
-        Vec::from_iter(rows.iter().filter(|it| wanted(it)).map(|it| &it.id))
-    };
-    let mut list = |ids: Vec<&String>, what: &str| {
-        remarks.extend((!ids.is_empty()).then(|| format!("{what}: {}.", some_of(&ids))))
+    let mut list = |wanted: &dyn Fn(&Brief) -> bool, what: &str| {
+        let mut found = results.trials.iter().filter(|it| wanted(&it.1));
+        let first = found.by_ref().take(NAMED).map(|it| results.run.trial_id(it.0).to_string());
+        let first = Vec::from_iter(first);
+        let ids = first_of(&first, first.len() + found.count());
+        remarks.extend((!first.is_empty()).then(|| format!("{what}: {ids}.")))
     };
     list(
-        ids(&|it| it.status == Status::Suspect && it.basis != Some(Basis::Human)),
+        &|it| it.status == Status::Suspect && it.basis != Basis::Human,
         &format!("Suspect, and 0 until cleared with `trialrun review {run}`"),
     );
-    list(ids(&|it| it.needs_services), "Passed only with live services");
+    list(&|it| it.needs_services, "Passed only with live services");
     for (ended, what) in [
         (Ended::Crashed, "The agent crashed"),
         (Ended::Timeout, "The agent ran out of time"),
         (Ended::Budget, "The agent spent its budget"),
         (Ended::Limit, "The agent hit a resource limit"),
     ] {
-        let graded = ids(&|it| it.ended == Some(ended) && it.status != Status::Fault);
-        list(graded, &format!("{what}, and was graded as it stood"));
+        let is_graded = |it: &Brief| it.ended == Some(ended) && it.status != Status::Fault;
+        list(&is_graded, &format!("{what}, and was graded as it stood"));
     }
-    list(
-        ids(&|it| it.notes.iter().any(|it| it.starts_with("no metric is primary"))),
-        "No metric is primary, so the score is their mean",
-    );
-    list(
-        ids(&|it| it.notes.iter().any(|it| it.starts_with("the gateway refused"))),
-        "The gateway refused calls",
-    );
-    list(ids(&|it| it.self_reported), "Run by Harbor, so verdicts and usage are self-reported");
-    let tries = results.trials.iter().flat_map(|it| &it.1.tries);
-    let mut unenforced: BTreeSet<_> =
-        tries.flat_map(|it| &it.isolation.not_enforced).map(String::as_str).collect();
+    list(&|it| it.has_no_primary_metric, "No metric is primary, so the score is their mean");
+    list(&|it| it.has_refused_calls, "The gateway refused calls");
+    list(&|it| it.is_self_reported, "Run elsewhere, so verdicts and usage are self-reported");
+    let mut unenforced = BTreeSet::new();
+    unenforced
+        .extend(results.trials.iter().flat_map(|it| it.1.not_enforced.iter().map(String::as_str)));
     remarks.extend(unenforced.remove("users").then(|| {
         "Sandboxes here have one user, so `chown`, `su` and many packages fail; see `trialrun doctor`.".into()
     }));

@@ -31,6 +31,7 @@ const READ: &str = "the archive is damaged, or is not one of trialrun's";
 pub enum Kind {
     Run,
     Dataset,
+    Task,
 }
 
 impl Kind {
@@ -38,6 +39,7 @@ impl Kind {
         match self {
             Self::Run => "run.json",
             Self::Dataset => "dataset.json",
+            Self::Task => "task.json",
         }
     }
 }

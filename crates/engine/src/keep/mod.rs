@@ -7,8 +7,10 @@ pub(crate) mod harbor;
 pub(crate) mod inspect;
 pub(crate) mod portable;
 pub(crate) mod references;
+pub(crate) mod reported;
 mod run_export;
 mod run_import;
+pub(crate) mod task_file;
 mod trajectory;
 
 pub use cancel::cancel;

@@ -168,7 +168,7 @@ pub fn check_imported_agents(
     agents: &[Agent],
     allowed: &[String],
 ) -> Result<()> {
-    super::harbor::refuse_harbors(agents)?;
+    super::reported::refuse_outsiders(agents)?;
     if !store.is_imported(run)? {
         return Ok(());
     }

@@ -38,11 +38,12 @@ impl Engine {
         self.store.run(Some(name))?;
         let _lease = self.store.lease(name)?;
         let before = self.store.run(Some(name))?;
-        crate::keep::harbor::refuse_harbors(&before.agents)?;
+        crate::keep::reported::refuse_outsiders(&before.agents)?;
         if before.settings.replay_of.is_some() {
             return Err(Error::new(format!("run `{name}` is a replay, which cannot be resumed"))
                 .hint("replay the recorded trials again"));
         }
+        crate::remote::Posting::refuse_open(&self.store, &before)?;
         spending::recover(&self.store, &before)?;
         let mut histories = self.store.histories(&before)?;
         let stored = before.tasks.iter().map(|it| it.load(&*self.store));
@@ -74,7 +75,8 @@ impl Engine {
             let plan = Plan::new(self, run, tasks, Purpose::Attempt, spent.total_usd, emitter)?;
             drift::check_pins(&plan, &before.tasks, &before.agents)?;
             plan.complete(histories, wanted, changes.baseline.as_ref(), pace, emitter)
-        })
+        })?;
+        self.collect_leased(name, observer)
     }
 
     fn refuse_drift(

@@ -19,6 +19,7 @@ use self::files::Inside;
 pub use self::outcome::{exception_of, verdict};
 use self::record::{Time, TrialResult};
 pub use self::registry::{Listed, Registry};
+pub(crate) use self::trajectory::take_up;
 use crate::text::unreadable;
 
 pub struct Job {

@@ -1,6 +1,8 @@
 mod cae;
+mod chat;
 mod csv;
 mod junit;
+mod verifiers;
 
 use std::fs::{self, Permissions};
 use std::io::{self, BufWriter, Write};
@@ -9,28 +11,35 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::json;
-use trialrun_analysis::Results;
-use trialrun_core::{Context, Error, Result, TrialId};
+use trialrun_analysis::TrialRow;
+use trialrun_core::{Context, Error, History, Result, Run, Slot, TrialId};
 use trialrun_engine::keep::{export_job, export_run, trajectory};
+use trialrun_engine::veiled_trials;
 use trialrun_store::Store;
 
-use super::show::veiled_results;
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
 use crate::view::{self, count};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run, or one trial as RUN/NUMBER [default: the last run]
-    id: Option<String>,
+    /// A run, or one trial as RUN/NUMBER; for verifiers, tasks [default: the last run]
+    #[arg(value_name = "ID|TASKS")]
+    ids: Vec<String>,
 
     /// [default: by the name of the output, or jsonl]
     #[arg(short, long)]
     format: Option<Format>,
 
-    /// A file, or a folder for a Harbor job or a run's trajectories [default: stdout]
+    /// A file, or a folder for a Harbor job, a package or a run's trajectories [default: stdout]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
+
+    #[command(flatten)]
+    chat: chat::Flags,
+
+    #[command(flatten)]
+    verifiers: verifiers::Flags,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
@@ -50,6 +59,10 @@ enum Format {
     Harbor,
     /// CAE's suite-summary.json, for each agent and attempt
     Cae,
+    /// A line of JSON for each trial, with its messages, tools and reward
+    Chat,
+    /// Tasks as an environment package for Prime Intellect's verifiers
+    Verifiers,
 }
 
 impl Format {
@@ -71,16 +84,73 @@ impl Format {
 pub fn run(args: Args, project: &Project) -> Outcome {
     let output = args.output.as_deref().filter(|it| *it != Path::new("-"));
     let format = args.format.map_or_else(|| output.map_or(Ok(Format::Jsonl), Format::of), Ok)?;
-    let trial =
-        args.id.as_deref().filter(|it| it.contains('/')).map(str::parse::<TrialId>).transpose()?;
-    let store = project.store()?;
-    let mut results =
-        veiled_results(&store, trial.as_ref().map(|it| &*it.run).or(args.id.as_deref()))?;
-    if let Some(trial) = &trial {
-        let slot = results.run.slot(trial.number)?;
-        results.trials.retain(|it| it.0 == slot);
+    if format != Format::Chat && args.chat.are_given() {
+        return Err(Error::new("a filter by score is only for --format chat").into());
     }
-    let mut trials = results.trials.len();
+    if format == Format::Verifiers {
+        return verifiers::run(&args.ids, &args.verifiers, output, project);
+    }
+    if args.verifiers.are_given() || args.ids.len() > 1 {
+        let error = Error::new("tasks, their filters and splits are only for --format verifiers");
+        return Err(error.hint("any other format takes one run or trial").into());
+    }
+    let id = args.ids.first().map(String::as_str);
+    let trial = id.filter(|it| it.contains('/')).map(str::parse::<TrialId>).transpose()?;
+    let store = project.store()?;
+    // Some formats read the trials twice, and must find them the same.
+    let export = || write(&store, id, trial, format, output, &args.chat, project);
+    store.at_one_moment(export)?
+}
+
+/// A run's trials, or one of them, veiled. They are read as they are written.
+pub struct Chosen<'a> {
+    store: &'a Store,
+    run: &'a Run,
+    only: Option<Slot>,
+}
+
+impl Chosen<'_> {
+    fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.run.slots_from(self.only.map_or(1, |it| it.number)).take(self.count())
+    }
+
+    fn count(&self) -> usize {
+        self.only.map_or(self.run.size(), |_| 1)
+    }
+
+    fn trials(&self) -> impl Iterator<Item = Result<(Slot, History)>> {
+        veiled_trials(self.store, self.run, self.slots())
+    }
+
+    fn each_row(&self, take: impl FnMut(&TrialRow) -> io::Result<()>) -> io::Result<()> {
+        self.each_row_in(self.slots(), take)
+    }
+
+    fn each_row_in(
+        &self,
+        slots: impl Iterator<Item = Slot>,
+        mut take: impl FnMut(&TrialRow) -> io::Result<()>,
+    ) -> io::Result<()> {
+        veiled_trials(self.store, self.run, slots).try_for_each(|trial| {
+            let (slot, history) = trial.map_err(|it| io::Error::other(it.to_string()))?;
+            take(&TrialRow::of(self.run, slot, &history))
+        })
+    }
+}
+
+fn write(
+    store: &Store,
+    id: Option<&str>,
+    trial: Option<TrialId>,
+    format: Format,
+    output: Option<&Path>,
+    filters: &chat::Flags,
+    project: &Project,
+) -> Outcome {
+    let run = &store.run(trial.as_ref().map(|it| &*it.run).or(id))?;
+    let only = trial.as_ref().map(|it| run.slot(it.number)).transpose()?;
+    let chosen = Chosen { store, run, only };
+    let mut trials = chosen.count();
     match (format, output, &trial) {
         (Format::Archive, _, Some(trial)) => {
             let error = Error::new("an archive holds a whole run");
@@ -90,7 +160,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
             return Err(needs_output("an archive is a file", "FILE").into());
         }
         (Format::Archive, Some(file), _) => {
-            write_file(file, |out| export_run(&store, results.run.clone(), out))?;
+            write_file(file, |out| export_run(store, run.clone(), out))?;
         }
         (Format::Harbor, _, Some(trial)) => {
             let error = Error::new("a Harbor job holds a whole run");
@@ -99,16 +169,14 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         (Format::Harbor, None, _) => {
             return Err(needs_output("a Harbor job is a folder", "jobs/NAME").into());
         }
-        (Format::Harbor, Some(folder), _) => trials = export_job(&store, &results, folder)?,
+        (Format::Harbor, Some(folder), _) => trials = export_job(store, run, folder)?,
         (Format::Atif, None, None) => {
             return Err(needs_output("a run has a trajectory for each trial", "FOLDER").into());
         }
-        (Format::Atif, Some(folder), None) => {
-            trials = write_trajectories(&store, &results, folder)?
-        }
+        (Format::Atif, Some(folder), None) => trials = write_trajectories(&chosen, folder)?,
         (Format::Atif, _, Some(trial)) => {
-            let (slot, history) = &results.trials[0];
-            let document = trajectory(&store, &results.run, *slot, history)?.ok_or_else(|| {
+            let (slot, history) = chosen.trials().next().expect("each slot has a history")?;
+            let document = trajectory(store, run, slot, &history)?.ok_or_else(|| {
                 let why = if history.tries.is_empty() {
                     "it has not run"
                 } else {
@@ -121,16 +189,18 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         (_, None, _) if project.json => {
             return Err(needs_output("with --json, stdout holds one JSON document", "FILE").into());
         }
-        (Format::Jsonl, ..) => {
-            write_to(output, |out| results.rows().try_for_each(|it| json_line(&it, out)))?
+        (Format::Jsonl, ..) => write_to(output, |out| chosen.each_row(|it| json_line(it, out)))?,
+        (Format::Chat, ..) => {
+            trials = 0;
+            write_to(output, |out| chat::write(&chosen, filters, &mut trials, out))?
         }
-        (Format::Cae, ..) => trials = cae::write(&store, &results, output)?,
-        (Format::Csv, ..) => write_to(output, |out| csv::write(&results, out))?,
-        (Format::Junit, ..) => write_to(output, |out| junit::write(&results, out))?,
+        (Format::Verifiers, ..) => unreachable!("it takes no run"),
+        (Format::Cae, ..) => trials = cae::write(&chosen, output)?,
+        (Format::Csv, ..) => write_to(output, |out| csv::write(&chosen, out))?,
+        (Format::Junit, ..) => write_to(output, |out| junit::write(&chosen, out))?,
     }
     if let Some(path) = output.map(|it| it.display().to_string()) {
-        let (run, held_out) =
-            (&results.run.id, results.run.tasks.iter().filter(|it| it.held_out).count());
+        let (run, held_out) = (&run.id, run.tasks.iter().filter(|it| it.held_out).count());
         let document = json!({ "run": run, "format": format, "path": path, "trials": trials, "held_out_tasks": held_out });
         project.print(&document, || {
             let note = (held_out > 0).then(|| {
@@ -149,6 +219,11 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     Ok(Exit::Done)
 }
 
+fn share(text: &str) -> Result<f64, &'static str> {
+    let share = text.trim().parse().ok().filter(|it| (0.0..=1.0).contains(it));
+    share.ok_or("expected a number from 0 to 1")
+}
+
 fn needs_output(why: &str, what: &str) -> Error {
     Error::new(why).hint(format!("give -o {what}"))
 }
@@ -159,12 +234,15 @@ fn json_line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// Gives how many there are.
-fn write_trajectories(store: &Store, results: &Results, folder: &Path) -> Result<usize> {
+fn write_trajectories(chosen: &Chosen, folder: &Path) -> Result<usize> {
     fs::create_dir_all(folder).context(format_args!("cannot make {}", folder.display()))?;
     let mut written = 0;
-    for (slot, history) in &results.trials {
-        let Some(document) = trajectory(store, &results.run, *slot, history)? else { continue };
-        let file = folder.join(format!("{}-{}.json", results.run.id, slot.number));
+    for trial in chosen.trials() {
+        let (slot, history) = trial?;
+        let Some(document) = trajectory(chosen.store, chosen.run, slot, &history)? else {
+            continue;
+        };
+        let file = folder.join(format!("{}-{}.json", chosen.run.id, slot.number));
         write_to(Some(&file), |out| json_line(&document, out))?;
         written += 1;
     }

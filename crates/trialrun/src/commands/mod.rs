@@ -21,6 +21,7 @@ mod init_task;
 mod list;
 mod lock;
 mod manual;
+mod prime;
 mod regrade;
 mod replay;
 mod report;
@@ -38,7 +39,6 @@ mod web;
 mod world;
 
 use clap::Subcommand;
-use trialrun_analysis::Results;
 use trialrun_core::Result;
 use trialrun_engine::{Engine, Observer};
 
@@ -81,10 +81,13 @@ pub enum Command {
     Replay(Box<replay::Args>),
     /// Print the lock of a run, a task or an agent
     Lock(Box<lock::Args>),
-    /// Write results out
+    /// Write results out, or tasks as an environment to train on
     Export(Box<export::Args>),
-    /// Read a run archive into the store
+    /// Read a run archive, a Harbor job or the samples of verifiers into the store
     Import(Box<import::Args>),
+    /// Evaluate an exported environment with Prime Intellect's tools
+    #[command(subcommand)]
+    Prime(Box<prime::Args>),
     /// Write tasks of any format in the native one
     Convert(Box<convert::Args>),
     /// Make tasks from templates, or from a repository's history
@@ -140,6 +143,7 @@ impl Command {
             Self::Lock(args) => lock::run(*args, project),
             Self::Export(args) => export::run(*args, project),
             Self::Import(args) => import::run(*args, project),
+            Self::Prime(args) => prime::run(*args, project),
             Self::Convert(args) => convert::run(*args, project),
             Self::Generate(args) => generate::run(*args, project),
             Self::World(args) => world::run(*args, project),
@@ -170,15 +174,7 @@ fn follow(
     drop(progress);
     let unless_cancelled = |exit| if engine.is_cancelled() { Exit::Interrupted } else { exit };
     let failure = |error| Failure { errors: vec![error], exit: unless_cancelled(on_failure) };
-    let results =
-        worked.and_then(|run| show::veiled_results(&engine.store, Some(&run))).map_err(failure)?;
-    print_results(&results, project).map_err(failure)?;
+    let run = worked.and_then(|run| engine.store.run(Some(&run))).map_err(failure)?;
+    let results = show::print_run(&engine.store, run, false, project).map_err(failure)?;
     Ok(unless_cancelled(if results.is_complete() { Exit::Done } else { Exit::Incomplete }))
-}
-
-fn print_results(results: &Results, project: &Project) -> Result<()> {
-    match project.json {
-        true => view::print_json(&view::results::document(results)),
-        false => view::print(&view::results::text(results)),
-    }
 }

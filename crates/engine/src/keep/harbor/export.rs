@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use trialrun_analysis::Results;
+use trialrun_analysis::{Brief, Results, Shared};
 use trialrun_core::{
     Agent, Context, Digest, Error, Exception, History, Log, Metrics, Result, Run, Slot, Status,
     Timestamp, Usage, Verdict,
@@ -15,8 +15,8 @@ use trialrun_core::{
 use trialrun_formats::harbor_job::exception_of;
 use trialrun_store::Store;
 
-use crate::holdout::veil;
 use crate::keep::trajectory;
+use crate::veiled_trials;
 
 /// One agent's trials, as Harbor sums them up.
 #[derive(Default, Serialize)]
@@ -29,7 +29,7 @@ struct Tally {
 }
 
 /// The folder appears whole or not at all. Gives how many trials it has: those with a verdict.
-pub fn export_job(store: &Store, results: &Results, folder: &Path) -> Result<usize> {
+pub fn export_job(store: &Store, run: &Run, folder: &Path) -> Result<usize> {
     if fs::read_dir(folder).map_or(folder.exists(), |mut it| it.next().is_some()) {
         let error = Error::new("there is something here already").at(folder.display(), None);
         return Err(error.hint("name a new folder for the job, such as jobs/NAME"));
@@ -40,24 +40,23 @@ pub fn export_job(store: &Store, results: &Results, folder: &Path) -> Result<usi
     fs::create_dir_all(parent).context(&action)?;
     let scratch = tempfile::tempdir_in(parent).context(&action)?;
     let draft = scratch.path().join("job");
-    let written = write_job(store, results, &draft)?;
+    let written = write_job(store, run, &draft)?;
     fs::rename(draft, &folder).context(action).map(|()| written)
 }
 
-fn write_job(store: &Store, results: &Results, folder: &Path) -> Result<usize> {
-    let run = &results.run;
+fn write_job(store: &Store, run: &Run, folder: &Path) -> Result<usize> {
+    let (mut results, mut shared) =
+        (Results { run: run.clone(), trials: Vec::new() }, Shared::default());
     let mut tallies: Vec<_> = run.agents.iter().map(|_| Tally::default()).collect();
     let (mut written, mut finished) = (0, run.created);
-    for (slot, history) in &results.trials {
-        let mut history = history.clone();
-        if run.tasks[slot.task].held_out {
-            veil(&mut history);
-        }
+    for trial in veiled_trials(store, run, run.slots_from(1)) {
+        let (slot, history) = trial?;
+        results.trials.push((slot, Brief::of(&history, &mut shared)));
         let Some(verdict) = history.verdicts.last().filter(|it| it.status != Status::Pending)
         else {
             continue;
         };
-        let trial = Exported::new(run, *slot, &history, verdict);
+        let trial = Exported::new(run, slot, &history, verdict);
         trial.write(store, &folder.join(&trial.name))?;
         trial.count(&mut tallies[slot.agent]);
         (written, finished) = (written + 1, finished.max(verdict.at));
@@ -65,7 +64,7 @@ fn write_job(store: &Store, results: &Results, folder: &Path) -> Result<usize> {
     for (tally, summary) in tallies.iter_mut().zip(results.summary()) {
         tally.metrics.extend(summary.mean.map(|mean| json!({ "mean": mean })));
     }
-    let mut stats = spent(results.trials.iter().map(|it| it.1.usage()).sum());
+    let mut stats = spent(results.trials.iter().map(|it| it.1.usage).sum());
     stats["n_completed_trials"] = written.into();
     stats["n_pending_trials"] = (run.size() - written).into();
     stats["n_errored_trials"] = tallies.iter().map(|it| it.n_errors).sum::<usize>().into();

@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use trialrun_core::{Environment, Error, Judge, Method, Recipe, Result, SCRATCH, Task, Warning};
+use trialrun_core::{Error, Result, Task, Warning};
 use trialrun_formats::harbor_job::{Job, TaskRef, ignored_by_harbor, task_digest};
 use trialrun_store::Store;
 
+use crate::keep::reported::{distinct, unknown_task};
 use crate::load_tasks;
 use crate::select::peek_tasks;
 
@@ -85,22 +86,12 @@ fn folders(job: &Job, task: &TaskRef, moved_to: Option<&Path>) -> Vec<PathBuf> {
 fn placeholder(named: &TaskRef, folders: &[PathBuf], store: &Store) -> Task {
     let instruction =
         format!("Harbor's job does not hold this task, only its digest: {:.100}", named.digest);
-    let (environment, mut judge) =
-        (Environment::on(Recipe::named(SCRATCH)), Judge::new(Method::Script));
-    judge.env.insert("HARBOR_TASK".into(), format!("{:.100}", named.digest));
-    let mut task = Task::new(named.name.clone(), instruction, environment, judge);
+    let mut task = unknown_task(named.name.clone(), instruction);
+    task.judge.env.insert("HARBOR_TASK".into(), format!("{:.100}", named.digest));
     let now =
         folders.iter().filter_map(|it| peek_tasks(&[it.display().to_string()], Some(store)).ok());
     if now.flat_map(|it| it.tasks).any(|it| it.is_held_out()) {
         task.metadata.insert("visibility".into(), "holdout".into());
     }
     task
-}
-
-/// A name of bounded length that is not yet taken, and that `compare` can be given.
-pub fn distinct(name: &str, taken: &mut HashSet<String>) -> String {
-    let name = format!("{name:.200}").replace(|it: char| it.is_control() || it == ',', "_");
-    let numbered = (2..).map(|number| format!("{name}#{number}"));
-    let mut names = [name.clone()].into_iter().chain(numbered);
-    names.find(|it| taken.insert(it.clone())).expect("there are more numbers than names")
 }

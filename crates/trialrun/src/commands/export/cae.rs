@@ -5,20 +5,19 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
-use trialrun_analysis::Results;
 use trialrun_core::{Context, Error, History, Result, Slot, Status, Task, Total};
-use trialrun_store::Store;
 
-use super::{needs_output, write_to};
+use super::{Chosen, needs_output, write_to};
 
 /// Several summaries make `output` a folder. Gives how many trials they hold.
-pub fn write(store: &Store, results: &Results, output: Option<&Path>) -> Result<usize> {
-    let run = &results.run;
+pub fn write(chosen: &Chosen, output: Option<&Path>) -> Result<usize> {
+    let Chosen { store, run, .. } = *chosen;
     let tasks: Vec<_> = run.tasks.iter().map(|it| it.load(store)).collect::<Result<_>>()?;
     let mut suites = BTreeMap::<_, Vec<_>>::new();
-    for (Slot { task, agent, attempt, .. }, history) in &results.trials {
-        let task = &tasks[*task];
-        suites.entry((*agent, *attempt)).or_default().push((&task.name, score(task, history)?));
+    for trial in chosen.trials() {
+        let (Slot { task, agent, attempt, .. }, history) = trial?;
+        let task = &tasks[task];
+        suites.entry((agent, attempt)).or_default().push((&task.name, score(task, &history)?));
     }
     let folder = match suites.len() {
         1 => None,

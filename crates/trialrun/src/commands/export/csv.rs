@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use trialrun_analysis::{Results, TrialRow};
+use trialrun_analysis::TrialRow;
 
-use super::plain;
+use super::{Chosen, plain};
 use crate::view::word;
 
 type Column = (&'static str, fn(&TrialRow) -> String);
@@ -33,17 +33,20 @@ const COLUMNS: [Column; 20] = [
     ("notes", |it| text(&it.notes.join("; "))),
 ];
 
-pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
-    let metrics: BTreeSet<_> =
-        results.rows().filter_map(|it| it.metrics).flat_map(|it| it.keys()).collect();
+pub fn write(chosen: &Chosen, out: &mut dyn Write) -> io::Result<()> {
+    let mut metrics = BTreeSet::new();
+    chosen.each_row(|row| {
+        metrics.extend(row.metrics.into_iter().flat_map(|it| it.keys().cloned()));
+        Ok(())
+    })?;
     let mut csv = csv::Writer::from_writer(out);
     let of_metrics = metrics.iter().map(|name| text(&format!("metric:{name}")));
     csv.write_record(COLUMNS.iter().map(|it| it.0.to_owned()).chain(of_metrics)).map_err(inner)?;
-    for row in results.rows() {
+    chosen.each_row(|row| {
         let of_metrics =
-            metrics.iter().map(|name| number(row.metrics.and_then(|it| it.get(*name).copied())));
-        csv.write_record(COLUMNS.iter().map(|it| it.1(&row)).chain(of_metrics)).map_err(inner)?;
-    }
+            metrics.iter().map(|name| number(row.metrics.and_then(|it| it.get(name).copied())));
+        csv.write_record(COLUMNS.iter().map(|it| it.1(row)).chain(of_metrics)).map_err(inner)
+    })?;
     csv.flush()
 }
 

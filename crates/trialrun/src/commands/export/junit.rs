@@ -1,26 +1,32 @@
 //! A suite for each agent and a case for each trial. Only a full score passes.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, Event};
-use trialrun_analysis::{Results, TrialRow};
-use trialrun_core::Status;
+use trialrun_analysis::TrialRow;
+use trialrun_core::{Run, Status};
 
-use super::plain;
+use super::{Chosen, plain};
 use crate::view::{score, word};
 
-pub fn write(results: &Results, out: &mut dyn Write) -> io::Result<()> {
-    let rows: Vec<_> = results.rows().collect();
+pub fn write(chosen: &Chosen, out: &mut dyn Write) -> io::Result<()> {
+    let (run, mut all) = (chosen.run, Tally::default());
+    let mut tallies = HashMap::<_, _>::from_iter(run.agents.iter().map(|it| (&*it.name, all)));
+    chosen.each_row(|row| {
+        tallies.get_mut(row.agent).into_iter().for_each(|it| it.add(row));
+        all.add(row);
+        Ok(())
+    })?;
     let mut xml = Writer::new_with_indent(&mut *out, ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    let all = tally(&results.run.id, &rows.iter().collect::<Vec<_>>());
-    element(&mut xml, "testsuites", &all).write_inner_content(|xml| {
-        for agent in &results.run.agents {
-            let own: Vec<_> = rows.iter().filter(|it| it.agent == agent.name).collect();
-            element(xml, "testsuite", &tally(&agent.name, &own)).write_inner_content(|xml| {
-                own.iter().try_for_each(|row| case(xml, row, results))
-            })?;
+    element(&mut xml, "testsuites", &all.named(&run.id)).write_inner_content(|xml| {
+        for (place, agent) in run.agents.iter().enumerate() {
+            let tally = tallies[&*agent.name].named(&agent.name);
+            let own = chosen.slots().filter(|it| it.agent == place);
+            element(xml, "testsuite", &tally)
+                .write_inner_content(|xml| chosen.each_row_in(own, |row| case(xml, row, run)))?;
         }
         Ok(())
     })?;
@@ -56,21 +62,39 @@ fn shortfall(row: &TrialRow) -> Option<(&'static str, String)> {
     }
 }
 
-fn tally(name: &str, rows: &[&TrialRow]) -> Attributes {
-    let count = |kind| rows.iter().filter_map(|it| shortfall(it)).filter(|it| it.0 == kind).count();
-    let seconds = rows.iter().filter_map(|it| it.agent_seconds).fold(0.0, |sum, it| sum + it);
-    vec![
-        ("name", name.into()),
-        ("tests", rows.len().to_string()),
-        ("failures", count("failure").to_string()),
-        ("errors", count("error").to_string()),
-        ("skipped", count("skipped").to_string()),
-        ("time", format!("{seconds:.3}")),
-    ]
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    tests: usize,
+    failures: usize,
+    errors: usize,
+    skipped: usize,
+    seconds: f64,
 }
 
-fn case<W: Write>(xml: &mut Writer<W>, row: &TrialRow, results: &Results) -> io::Result<()> {
-    let name = match results.run.attempts() {
+impl Tally {
+    fn add(&mut self, row: &TrialRow) {
+        let kind = shortfall(row).map(|it| it.0);
+        self.tests += 1;
+        self.failures += usize::from(kind == Some("failure"));
+        self.errors += usize::from(kind == Some("error"));
+        self.skipped += usize::from(kind == Some("skipped"));
+        self.seconds += row.agent_seconds.unwrap_or(0.0);
+    }
+
+    fn named(self, name: &str) -> Attributes {
+        vec![
+            ("name", name.into()),
+            ("tests", self.tests.to_string()),
+            ("failures", self.failures.to_string()),
+            ("errors", self.errors.to_string()),
+            ("skipped", self.skipped.to_string()),
+            ("time", format!("{:.3}", self.seconds)),
+        ]
+    }
+}
+
+fn case<W: Write>(xml: &mut Writer<W>, row: &TrialRow, run: &Run) -> io::Result<()> {
+    let name = match run.attempts() {
         1 => row.task.into(),
         _ => format!("{} #{}", row.task, row.attempt),
     };

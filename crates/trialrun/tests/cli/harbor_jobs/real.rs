@@ -137,7 +137,7 @@ fn a_job_goes_to_harbor_on_docker_and_comes_back() {
         .expect(0);
     let ran = ran
         .says("leave this machine")
-        .says("Run by Harbor, so verdicts and usage are self-reported");
+        .says("Run elsewhere, so verdicts and usage are self-reported");
     assert!(!ran.stderr.contains("pair only"), "{ran}");
     let summary = project.json("show far", 0)["summary"].take();
     let mean = |agent| {
