@@ -6,6 +6,7 @@
 //! data/agents/NAME.toml     an agent
 //! data/cheats/              what `check` tries on a task
 //! data/starters/NAME/       the files that `init` writes
+//! data/authoring/NAME/      a skill that `init` installs
 //! ```
 
 use include_dir::{Dir, DirEntry, include_dir};

@@ -106,6 +106,7 @@ fn load_agent(
     let load = if has_model { formats::load_agent_with_model } else { formats::load_agent };
     load(Path::new(name), blobs).map(|(agent, more)| {
         warnings.extend(more);
+        warnings.extend(crate::skills::drift(Path::new(name), &agent));
         agent
     })
 }

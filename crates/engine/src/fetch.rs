@@ -64,9 +64,7 @@ impl<'a> Fetcher<'a> {
     /// source stays as it is.
     pub fn resolve(&mut self, source: &str) -> Result<Vec<String>> {
         if is_repository(source) {
-            let (url, rest) = source.split_once('#').unwrap_or((source, ""));
-            let (revision, folder) = rest.split_once(':').unwrap_or((rest, ""));
-            return Ok(vec![self.folder(url, revision, folder)?]);
+            return Ok(vec![self.repository(source)?.0.display().to_string()]);
         }
         let is_listed = source.parse::<DatasetId>().is_ok()
             || !source.contains([':', '/']) && !Path::new(source).exists();
@@ -79,6 +77,14 @@ impl<'a> Fetcher<'a> {
         });
         self.registry = Some((registry, at));
         folders
+    }
+
+    /// The folder that `URL[#REF[:FOLDER]]` names, and its checkout, which is named as the commit.
+    pub(crate) fn repository(&mut self, source: &str) -> Result<(PathBuf, PathBuf)> {
+        let (url, rest) = source.split_once('#').unwrap_or((source, ""));
+        let (revision, folder) = rest.split_once(':').unwrap_or((rest, ""));
+        let folder = self.folder(url, revision, folder)?;
+        Ok((folder.into(), self.checkouts[&(url.into(), revision.into())].clone()))
     }
 
     fn listed(&mut self, task: &Listed, at: RegistryAt) -> Result<String> {
@@ -233,12 +239,12 @@ fn read_registry(at: RegistryAt, is_online: bool) -> Result<Registry> {
     Registry::parse(&bytes.map_err(|error| error.at(&place, None))?, &place)
 }
 
-fn offline() -> Error {
+pub(crate) fn offline() -> Error {
     Error::new("the setting `offline` forbids fetching this")
 }
 
 /// Without a password or a query, which may be secret.
-fn shown(url: &str) -> String {
+pub(crate) fn shown(url: &str) -> String {
     let url = url.split('?').next().unwrap_or(url);
     let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
     let login = rest[..rest.find('/').unwrap_or(rest.len())].rfind('@');

@@ -13,18 +13,18 @@ use trialrun_core::{Context, Error, Result};
 use crate::builtin_agent;
 use crate::select::Unkept;
 
-const AGENT_FILE: &str = "agent.toml";
+pub(crate) const AGENT_FILE: &str = "agent.toml";
 /// An agent's folder is copied through memory.
 const MAX_AGENT_BYTES: u64 = 256 << 20;
 
 /// The files of a folder that is yet to be written, by path.
 #[derive(Debug, Default)]
-pub struct Draft(BTreeMap<String, File>);
+pub struct Draft(pub(crate) BTreeMap<String, File>);
 
 #[derive(Debug)]
-struct File {
-    bytes: Vec<u8>,
-    is_program: bool,
+pub(crate) struct File {
+    pub bytes: Vec<u8>,
+    pub is_program: bool,
 }
 
 impl Draft {

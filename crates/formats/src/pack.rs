@@ -14,10 +14,11 @@ use trialrun_core::{Blobs, Context, Digest, Result};
 use crate::folder::{Folder, Kind, Opened};
 use crate::ignore_file::IgnoreFile;
 use crate::report::Report;
+use crate::skill;
 use crate::text::{BOM, decode};
 
 /// Clutter, and our own store, which holds every task's tests.
-const NEVER_PACKED: [&str; 4] = [".git", "__pycache__", ".DS_Store", ".trialrun"];
+const NEVER_PACKED: [&str; 5] = [".git", "__pycache__", ".DS_Store", ".trialrun", skill::PINS];
 
 /// A script is rewritten in memory. A larger one is an installer with a payload.
 const MAX_SCRIPT_BYTES: u64 = 16 << 20;
@@ -180,6 +181,7 @@ impl<'a> Contents<'a> {
 
     fn add(&mut self, real: PathBuf, name: PathBuf, kind: Kind, walk: &Walk) -> Result<()> {
         match kind {
+            _ if skill::is_authoring(&real) => {}
             Kind::File => self.entries.push(Entry { name, content: Content::File(real) }),
             Kind::Folder => {
                 self.entries.push(Entry { name: name.clone(), content: Content::Folder });
@@ -277,7 +279,9 @@ impl<'a> Contents<'a> {
         let mut bytes = Vec::new();
         read(size.min(HEAD_BYTES), &mut bytes)?;
         let is_script = self.is_entry_point(name) || is_script(name, &bytes);
-        if is_script && size <= MAX_SCRIPT_BYTES {
+        // Behind a byte order mark, agents do not find a skill's front matter.
+        let is_skill = self.part == Part::Agent && name.ends_with(skill::FILE);
+        if (is_script || is_skill) && size <= MAX_SCRIPT_BYTES {
             read(size - bytes.len() as u64, &mut bytes)?;
         }
         let has_crlf = bytes.windows(2).any(|pair| pair == b"\r\n");
@@ -292,7 +296,7 @@ impl<'a> Contents<'a> {
             let error = self.folder.error(real, "this script is empty");
             return Err(error.hint("make it write a score to /logs/verifier/reward.txt"));
         }
-        if is_script && !is_binary && bytes.len() as u64 == size {
+        if (is_script || is_skill) && !is_binary && bytes.len() as u64 == size {
             crlf.in_script |= has_crlf;
             bytes = with_unix_line_ends(bytes.strip_prefix(BOM).unwrap_or(&bytes));
             size = bytes.len() as u64;

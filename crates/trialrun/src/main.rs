@@ -39,6 +39,9 @@ struct Cli {
 fn main() -> ExitCode {
     trialrun_sandbox::serve_if_asked();
     let cli = Cli::try_parse().unwrap_or_else(|error| exit::unparsed(&error));
+    if cli.parse_only {
+        return ExitCode::SUCCESS;
+    }
     let outcome = Project::open(cli.store, cli.json)
         .map_err(Into::into)
         .and_then(|project| cli.command.run(&project));

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use trialrun_core::{Context, Error, Result};
+use trialrun_formats::skill;
 
 pub struct Repository {
     folder: PathBuf,
@@ -72,47 +73,16 @@ impl Repository {
         if listed.is_empty() {
             return Err(hint(Error::new(format!("`{wanted}` holds no commit"))));
         }
-        let commit = |text: &str| {
-            let mut parts = text.splitn(4, '\n').map(String::from);
-            let mut next = || parts.next().unwrap_or_default();
-            let (id, parents) = (next(), next().split_whitespace().map(String::from).collect());
-            Commit { id, parents, date: next(), message: next() }
-        };
-        Ok(String::from_utf8_lossy(&listed).split('\0').skip(1).map(commit).collect())
+        Ok(read_commits(&listed))
     }
 
     pub fn is_ancestor(&self, older: &str, newer: &str) -> Result<bool> {
         Ok(self.git(&["rev-list", "--max-count=1", older, "--not", newer, "--"], "")?.is_empty())
     }
 
+    /// Without the authoring skills, which no trial may see.
     pub fn tree(&self, commit: &str) -> Result<Tree> {
-        let entry = |line: &[u8]| {
-            let (about, path) = line.split_at(line.iter().position(|it| *it == b'\t')?);
-            let about: Vec<_> = str::from_utf8(about).ok()?.split_whitespace().collect();
-            let [mode, _, id, size] = about[..] else { return None };
-            let kind = match mode {
-                "100755" => Kind::Program,
-                "120000" => Kind::Link,
-                "160000" => Kind::Submodule,
-                _ => Kind::File,
-            };
-            let size = if kind == Kind::Submodule { 0 } else { size.parse().ok()? };
-            let is_plain =
-                |it: &[u8]| !matches!(it, b"" | b"." | b"..") && !it.eq_ignore_ascii_case(b".git");
-            let path = Some(&path[1..]).filter(|it| it.split(|it| *it == b'/').all(is_plain))?;
-            Some((OsStr::from_bytes(path).into(), Entry { kind, id: id.into(), size }))
-        };
-        let listed = self.git(&["ls-tree", "-r", "-l", "-z", "--full-tree", commit], "")?;
-        let lines = listed.split(|it| *it == 0).filter(|it| !it.is_empty());
-        let unsound = |line| {
-            let line = String::from_utf8_lossy(line);
-            let (about, path) = line.split_once('\t').unwrap_or_default();
-            Error::new(match about.ends_with("BAD") {
-                true => format!("the clone lacks {path}; clone again, without --filter"),
-                false => format!("{path} is no plain path"),
-            })
-        };
-        lines.map(|line| entry(line).ok_or_else(|| unsound(line))).collect()
+        read_tree(&self.git(&["ls-tree", "-r", "-l", "-z", "--full-tree", commit], "")?)
     }
 
     /// The contents of each, in order. A submodule has none.
@@ -155,4 +125,45 @@ impl Repository {
         let why = String::from_utf8_lossy(&output.stderr);
         Err(Error::new(format!("git {} failed: {:.1000}", arguments[0], why.trim())))
     }
+}
+
+pub fn read_commits(listed: &[u8]) -> Vec<Commit> {
+    let commit = |text: &str| {
+        let mut parts = text.splitn(4, '\n').map(String::from);
+        let mut next = || parts.next().unwrap_or_default();
+        let (id, parents) = (next(), next().split_whitespace().map(String::from).collect());
+        Commit { id, parents, date: next(), message: next() }
+    };
+    String::from_utf8_lossy(listed).split('\0').skip(1).map(commit).collect()
+}
+
+pub fn read_tree(listed: &[u8]) -> Result<Tree> {
+    let entry = |line: &[u8]| {
+        let (about, path) = line.split_at(line.iter().position(|it| *it == b'\t')?);
+        let about: Vec<_> = str::from_utf8(about).ok()?.split_whitespace().collect();
+        let [mode, _, id, size] = about[..] else { return None };
+        let kind = match mode {
+            "100755" => Kind::Program,
+            "120000" => Kind::Link,
+            "160000" => Kind::Submodule,
+            _ => Kind::File,
+        };
+        let size = if kind == Kind::Submodule { 0 } else { size.parse().ok()? };
+        let is_plain =
+            |it: &[u8]| !matches!(it, b"" | b"." | b"..") && !it.eq_ignore_ascii_case(b".git");
+        let path = Some(&path[1..]).filter(|it| it.split(|it| *it == b'/').all(is_plain))?;
+        Some((OsStr::from_bytes(path).into(), Entry { kind, id: id.into(), size }))
+    };
+    let lines = listed.split(|it| *it == 0).filter(|it| !it.is_empty());
+    let unsound = |line| {
+        let line = String::from_utf8_lossy(line);
+        let (about, path) = line.split_once('\t').unwrap_or_default();
+        Error::new(match about.ends_with("BAD") {
+            true => format!("the clone lacks {path}; clone again, without --filter"),
+            false => format!("{path} is no plain path"),
+        })
+    };
+    let tree = lines.map(|line| entry(line).ok_or_else(|| unsound(line)));
+    let is_ours = |path: &Path| path.ends_with(skill::PINS) || skill::is_authoring(path);
+    tree.filter(|it| !it.as_ref().is_ok_and(|it: &(PathBuf, Entry)| is_ours(&it.0))).collect()
 }

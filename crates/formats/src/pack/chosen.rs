@@ -43,7 +43,7 @@ impl<'a> Contents<'a> {
             let (real, name) = (real.join(&child), name.join(&child));
             match (choose(&name, kind), kind) {
                 (Choice::Skip, _) => {}
-                _ if self.part.leaves_out(&child) => {}
+                _ if self.part.leaves_out(&child) || crate::skill::is_authoring(&real) => {}
                 (_, Kind::Folder) if self.is_store(&real) => {}
                 (_, Kind::Folder) => {
                     self.entries.push(Entry { name: name.clone(), content: Content::Folder });

@@ -3,13 +3,20 @@ use std::io::Write;
 use std::path::Path;
 
 use serde_json::json;
-use trialrun_core::{Context, Result};
+use trialrun_core::{Context, Error, Result};
+use trialrun_engine::skills::{Mode, Sources, Target};
+use trialrun_formats::skill::PROJECT_FOLDERS;
 
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
+use crate::view::count;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Only bring the authoring skills up to this release; edited ones and all others are kept
+    #[arg(long)]
+    update_skills: bool,
+
     #[command(subcommand)]
     part: Option<Part>,
 }
@@ -28,6 +35,13 @@ enum Part {
 
 pub fn run(args: Args, project: &Project) -> Outcome {
     match args.part {
+        Some(_) if args.update_skills => {
+            Err(Error::new("--update-skills is for a project").hint("give it alone").into())
+        }
+        None if args.update_skills => {
+            let changes = Target::project()?.add(&Sources::authoring()?, Mode::default())?;
+            super::skills::report(&changes, false, project)
+        }
         Some(Part::Task(args)) => super::init_task::run("task", args, project),
         Some(Part::Template(args)) => super::init_task::run("template", args, project),
         Some(Part::World(args)) => super::init_task::run("world", args, project),
@@ -55,10 +69,16 @@ fn set_up(project: &Project) -> Outcome {
         }
     }
     written.extend(ignore_keys()?.then_some(".gitignore"));
-    project.print(&json!({ "written": written, "kept": kept }), || {
+    let skills = Target::project()?.add_missing(&Sources::authoring()?)?;
+    project.print(&json!({ "written": written, "kept": kept, "skills": skills }), || {
+        let installed = PROJECT_FOLDERS.iter().filter_map(|folder| {
+            let added = skills.iter().filter(|it| it.path.starts_with(folder)).count();
+            (added > 0).then(|| format!("Wrote {} in {folder}\n", count(added, "authoring skill")))
+        });
         let lines = written
             .iter()
             .map(|it| format!("Wrote {it}\n"))
+            .chain(installed)
             .chain(kept.iter().map(|it| format!("Kept {it}\n")));
         lines.collect::<String>() + "Next: trialrun run builtin:smoke -a oracle -a nop"
     })?;

@@ -44,7 +44,7 @@ use trialrun_engine::{Engine, Observer};
 
 use crate::exit::{Exit, Failure, Outcome};
 use crate::project::Project;
-use crate::view::{self, progress::Progress};
+use crate::view::progress::Progress;
 
 #[derive(Subcommand)]
 pub enum Command {

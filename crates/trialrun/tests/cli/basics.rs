@@ -228,6 +228,8 @@ fn settings_are_checked_and_comments_kept() {
     Wrote trialrun.toml
     Wrote .env.example
     Wrote .gitignore
+    Wrote 7 authoring skills in .claude/skills
+    Wrote 7 authoring skills in .agents/skills
     Next: trialrun run builtin:smoke -a oracle -a nop
     --- stderr
     ");

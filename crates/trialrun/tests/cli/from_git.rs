@@ -2,7 +2,7 @@
 
 mod guide;
 mod readers;
-mod repository;
+pub mod repository;
 
 use std::process::Command;
 

@@ -32,9 +32,7 @@ pub fn entry(path: &Path) -> Option<Result<PathBuf>> {
     };
     match (child(path, ENTRY), &markdown_in(path)[..]) {
         (Some(entry), _) => Some(Ok(entry)),
-        (None, [only]) => {
-            (has_runner(only) || path.join(ASSETS).is_dir()).then(|| Ok(only.clone()))
-        }
+        (None, [only]) => (has_runner(only) || has_assets(path)).then(|| Ok(only.clone())),
         (None, several) => several.iter().find(|it| has_runner(it)).map(|one| {
             let error = Error::new("this folder holds several agents").at(path.display(), None);
             Err(error.hint(format!("name each by its file, as in -a {}", one.display())))
@@ -74,21 +72,25 @@ pub fn read(entry: &Path, blobs: &dyn Blobs) -> Result<(Agent, Vec<Warning>)> {
     report.finish(agent).map_err(|mut errors| errors.swap_remove(0))
 }
 
+fn has_assets(folder: &Path) -> bool {
+    let assets = folder.join(ASSETS);
+    assets.is_dir() && !crate::skill::holds_only_authoring(&assets)
+}
+
 /// The project whose shared `.agents` a flat agent inherits, and the path from it to the agent.
 fn project(home: &Path) -> Option<(PathBuf, PathBuf)> {
     let home = home.canonicalize().ok()?;
     let projects = home.ancestors().filter(|it| it.ends_with("agents")).filter_map(Path::parent);
     let mut projects =
         projects.map(|it| it.parent().filter(|_| it.ends_with(".agent-bench")).unwrap_or(it));
-    let project = projects.find(|it| it.join(ASSETS).is_dir())?;
+    let project = projects.find(|it| has_assets(it))?;
     Some((project.into(), home.strip_prefix(project).ok()?.into()))
 }
 
 fn assemble(entry: &Path, blobs: &dyn Blobs, report: &Report) -> Result<Agent> {
     let (text, home) = (markdown::read(entry)?, parent(entry));
     let page = Page::new(entry, &text);
-    let is_bundle =
-        is_named(entry, ENTRY) || home.join(ASSETS).is_dir() || home.join(MANIFEST).exists();
+    let is_bundle = is_named(entry, ENTRY) || has_assets(&home) || home.join(MANIFEST).exists();
     let shared = if is_bundle { None } else { project(&home) };
     let folder = Folder::on_disk(shared.as_ref().map_or(&home, |it| &it.0))?;
     let within =

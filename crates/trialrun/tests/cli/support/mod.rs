@@ -1,4 +1,5 @@
 mod engine;
+pub mod markdown;
 mod project;
 pub mod server;
 mod task;
