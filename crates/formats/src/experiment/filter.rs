@@ -116,3 +116,39 @@ fn none(what: &str, wanted: &str, known: BTreeSet<&str>) -> Error {
     };
     Error::new(format!("no task has the {what} `{wanted}`")).hint(hint)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn only_the_folders_that_names_pick_are_read() {
+        let top = tempfile::tempdir().unwrap();
+        for name in ["a", "b", "c", "d", "e", "f"] {
+            let text = if name == "c" { "task.name = 'org/other'" } else { "" };
+            fs::create_dir_all(top.path().join(name).join("tests")).unwrap();
+            fs::write(top.path().join(name).join("task.toml"), text).unwrap();
+        }
+        let whole = top.path().display().to_string();
+        let narrowed = |filter: Filter| {
+            let sources = filter.narrow(std::slice::from_ref(&whole));
+            Vec::from_iter(sources.iter().map(|it| it.replace(&whole, "."))).join(" ")
+        };
+        let list = |words: &str| Vec::from_iter(words.split(' ').map(String::from));
+        let named = |words| Filter { include: list(words), ..Filter::default() };
+        assert_eq!(narrowed(named("e other")), "./c ./e");
+        assert_eq!(
+            narrowed(Filter { exclude: list("a"), limit: Some(2), ..named("*") }),
+            "./b ./c"
+        );
+        // A slip, a label and most of the tasks each need all to be read.
+        assert_eq!(narrowed(named("a c")), ".");
+        assert_eq!(narrowed(Filter { tags: list("x"), ..named("a") }), ".");
+        assert_eq!(narrowed(named("*")), ".");
+        // So does a task that may be named after its place.
+        fs::write(top.path().join("f/tests/verify.py"), "").unwrap();
+        assert_eq!(narrowed(named("a")), ".");
+    }
+}

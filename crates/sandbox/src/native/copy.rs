@@ -1,5 +1,6 @@
 //! The steps that put files into an image: `COPY`, `ADD`, `VOLUME` and what a Compose file mounts.
 
+use std::collections::{BTreeSet, HashSet};
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
@@ -197,7 +198,13 @@ impl Placing<'_> {
     }
 
     fn put(&mut self, mut tar: File) -> Result<()> {
-        let files = regular_files(&mut tar).context("cannot read a temporary file")?;
+        let mut files = regular_files(&mut tar).context("cannot read a temporary file")?;
+        // Most files go into new folders, where nothing can be in their way.
+        let folders = BTreeSet::from_iter(files.iter().filter_map(|it| it.parent()));
+        let folders = Vec::from_iter(folders.into_iter().map(PathBuf::from));
+        let found = self.sandbox.in_image(&folders)?.into_iter().zip(&folders);
+        let present = HashSet::<&Path>::from_iter(found.filter_map(|(it, at)| it.map(|_| &**at)));
+        files.retain(|it| it.parent().is_none_or(|it| present.contains(it)));
         if let Some(folder) =
             self.sandbox.in_image(&files)?.iter().flatten().find(|it| it.is_folder)
         {

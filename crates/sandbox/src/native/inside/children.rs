@@ -13,7 +13,7 @@ use rustix::process::{self, Pid, WaitOptions};
 
 use super::super::limits::Reading;
 use super::super::wire::{Answer, Channel};
-use super::followed::Followed;
+use super::followed::{Followed, read_some};
 use super::gauge::Gauge;
 use super::late::Late;
 use super::launch::Launcher;
@@ -166,7 +166,7 @@ impl Children {
                     Source::ResidentOutput => _ = self.resident.as_mut().map(Followed::read_output),
                     Source::Late => self.late.iter_mut().for_each(Late::read_events),
                     Source::Spillway(index) => {
-                        if rustix::io::read(&self.spillways[index], &mut [0; 1 << 14]) == Ok(0) {
+                        if read_some(&self.spillways[index]).is_ok_and(|it| it.is_empty()) {
                             self.spillways.remove(index);
                         }
                     }

@@ -14,14 +14,20 @@ pub struct Followed {
     pub ended: bool,
 }
 
+/// Every page of a buffer on the stack would be touched, and so copied again after each fork.
+pub fn read_some(pipe: &OwnedFd) -> rustix::io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1 << 16);
+    rustix::io::read(pipe, rustix::buffer::spare_capacity(&mut bytes))?;
+    Ok(bytes)
+}
+
 impl Followed {
     /// Whether there may be more.
     pub fn read_output(&mut self) -> bool {
-        let mut buffer = [std::mem::MaybeUninit::uninit(); 1 << 16];
-        match self.pipe.as_ref().map(|pipe| rustix::io::read(pipe, &mut buffer)) {
-            Some(Ok(([], _))) => self.pipe = None,
-            Some(Ok((bytes, _))) => {
-                self.exit.output.push(bytes);
+        match self.pipe.as_ref().map(read_some) {
+            Some(Ok(bytes)) if bytes.is_empty() => self.pipe = None,
+            Some(Ok(bytes)) => {
+                self.exit.output.push(&bytes);
                 return true;
             }
             _ => {}

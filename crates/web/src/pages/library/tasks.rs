@@ -3,9 +3,11 @@
 use maud::{Markup, html};
 use serde_json::{Value, json};
 use trialrun_analysis::Page;
-use trialrun_core::{Error, Task};
+use trialrun_core::{Error, Result, Task};
 use trialrun_engine::dataset::{peek_tasks, stand_in};
 use trialrun_engine::{Draft, HELD_OUT};
+use trialrun_formats::named_folders;
+use trialrun_store::Store;
 use trialrun_words::count;
 use trialrun_words::task::facts;
 
@@ -16,6 +18,8 @@ use crate::ui::{self, Screen};
 use crate::workbench::Workbench;
 
 const ROWS: usize = 100;
+/// Of a folder with more tasks only those on the page are read, so only their errors are told.
+const MAX_READ_WHOLE: usize = 2 * ROWS;
 const MAX_INSTRUCTION_BYTES: usize = 100_000;
 
 pub const ROUTES: &[Route] = &[
@@ -77,19 +81,38 @@ fn label(task: &Task, key: &str) -> String {
     }
 }
 
+struct Listed {
+    page: Page<Task>,
+    /// Whatever is searched for.
+    count: usize,
+    errors: Vec<Error>,
+}
+
+fn listed(source: &str, request: &Request, store: &Store) -> Result<Listed> {
+    let (text, offset) = (request.text("q").to_lowercase(), request.offset()?);
+    let is_wanted = |name: &str| name.to_lowercase().contains(&text);
+    let read = |sources: &[String]| match peek_tasks(sources, Some(store)) {
+        Ok(loaded) => (loaded.tasks, Vec::new()),
+        Err(errors) => (Vec::new(), errors),
+    };
+    if let Some(all) = named_folders(source).filter(|it| it.len() > MAX_READ_WHOLE) {
+        let page = Page::of(all.iter().filter(|it| is_wanted(&it.0)), offset, ROWS);
+        let (items, errors) = read(&Vec::from_iter(page.items.iter().map(|it| it.1.clone())));
+        let page = Page { items, total: page.total, offset: page.offset };
+        return Ok(Listed { page, count: all.len(), errors });
+    }
+    let (all, errors) = read(&[source.into()]);
+    let count = all.len();
+    let page = Page::of(all.into_iter().filter(|it| is_wanted(&it.name)), offset, ROWS);
+    Ok(Listed { page, count, errors })
+}
+
 fn list(bench: &Workbench, request: &Request) -> Answered {
     let store = bench.store()?;
     let sources = project::task_sources(&store)?;
     let source = project::task_source(request.get("source").unwrap_or(&sources[0].source))?;
-    let loaded = peek_tasks(std::slice::from_ref(&source), Some(&store));
-    let (tasks, errors) = loaded.map_or_else(|it| (Vec::new(), it), |it| (it.tasks, Vec::new()));
-    let text = request.text("q").to_lowercase();
-    let page = Page::of(
-        tasks.iter().filter(|it| it.name.to_lowercase().contains(&text)),
-        request.offset()?,
-        ROWS,
-    );
-    let page = page.map(|it| shown(it, it.is_held_out()));
+    let Listed { page, count: all, errors } = listed(&source, request, &store)?;
+    let page = page.map(|it| shown(&it, it.is_held_out()));
     request.answer(|| json!({ "sources": sources, "tasks": page, "errors": errors }), || {
         let rows = html! { @for task in &page.items { tr {
             td {
@@ -121,7 +144,7 @@ fn list(bench: &Workbench, request: &Request) -> Answered {
             @if !page.items.is_empty() {
                 (ui::table("Tasks", &["task", "instruction", "difficulty", "tags", "image", "network"], rows))
             } @else if errors.is_empty() {
-                (ui::empty("No task here has that name", html! { p { (ui::line(&source)) " has " (count(tasks.len(), "task")) "." } }))
+                (ui::empty("No task here has that name", html! { p { (ui::line(&source)) " has " (count(all, "task")) "." } }))
             }
             (ui::pager(request, &page, ROWS))
         };
