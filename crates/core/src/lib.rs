@@ -59,6 +59,6 @@ pub use trial::{
     Trial, Usage,
 };
 pub use verdict::{Attachment, Basis, Cause, Check, Evidence, Fault, Status, Verdict};
-pub use word::{resolve_number, resolve_word};
+pub use word::{Words, resolve_number, resolve_word};
 
 pub use jiff::Timestamp;

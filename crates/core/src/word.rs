@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::iter::Peekable;
 use std::str::Chars;
 
@@ -7,12 +8,47 @@ type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// How deep `${A:-${B:-...}}` may go.
 const MAX_NESTING: usize = 32;
+const MAX_FILLED_BYTES: usize = 8 << 20;
+const MAX_COMPARISONS: usize = 20_000_000;
 
 /// Resolves the quotes, backslashes and variables of one Dockerfile word, as Docker does.
 pub fn resolve_word(word: &str, lookup: Lookup) -> Result<String> {
-    Word { chars: word.chars().peekable(), lookup, nesting: 0 }
-        .until(None)
-        .map_err(|error| error.during(format_args!("cannot read `{word:.200}`")))
+    Words::default().resolve(word, lookup)
+}
+
+/// The words of one build, which share their limits: each `ENV A=$A$A` doubles a value.
+#[derive(Default)]
+pub struct Words {
+    filled: Cell<usize>,
+    comparisons: Cell<usize>,
+}
+
+impl Words {
+    pub fn resolve(&self, word: &str, lookup: Lookup) -> Result<String> {
+        Word { chars: word.chars().peekable(), lookup, nesting: 0, words: self }
+            .until(None)
+            .map_err(|error| error.during(format_args!("cannot read `{word:.200}`")))
+    }
+
+    fn fill(&self, text: &str) -> Result<()> {
+        self.filled.update(|it| it + text.len());
+        match self.filled.get() {
+            ..=MAX_FILLED_BYTES => Ok(()),
+            _ => {
+                Err(Error::new("variables fill in over 8 MiB of text")
+                    .hint("keep long texts in files"))
+            }
+        }
+    }
+
+    fn compare(&self, count: usize) -> Result<()> {
+        self.comparisons.update(|it| it + count);
+        match self.comparisons.get() {
+            ..=MAX_COMPARISONS => Ok(()),
+            _ => Err(Error::new("matching patterns takes over 20 million comparisons")
+                .hint("edit so long a value in a RUN step")),
+        }
+    }
 }
 
 /// Resolves a word that gives an id or, with a radix of 8, a mode.
@@ -30,6 +66,7 @@ struct Word<'a> {
     chars: Peekable<Chars<'a>>,
     lookup: Lookup<'a>,
     nesting: usize,
+    words: &'a Words,
 }
 
 impl Word<'_> {
@@ -70,6 +107,7 @@ impl Word<'_> {
             None => std::iter::from_fn(|| self.chars.next_if(goes_on)).collect(),
         };
         let value = (self.lookup)(&name);
+        self.words.fill(value.as_deref().unwrap_or_default())?;
         if !braced && name.is_empty() {
             return Ok("$".into());
         }
@@ -92,10 +130,10 @@ impl Word<'_> {
             Some('+') => Ok(value.map(|_| operand).unwrap_or_default()),
             Some('?') => value.ok_or_else(|| Error::new(format!("{name} is not set: {operand}"))),
             Some(side @ ('#' | '%')) if !empty_is_unset => {
-                Ok(trimmed(&value.unwrap_or_default(), &operand, side == '#', doubled))
+                trimmed(&value.unwrap_or_default(), &operand, side == '#', doubled, self.words)
             }
             Some('/') if !empty_is_unset => {
-                Ok(substituted(&value.unwrap_or_default(), &replaced, &operand, doubled))
+                substituted(&value.unwrap_or_default(), &replaced, &operand, doubled, self.words)
             }
             _ => Err(Error::new("Docker has no such substitution")
                 .hint("after the name may come :-, :+, :?, #, ##, %, %% or /OLD/NEW")),
@@ -104,32 +142,54 @@ impl Word<'_> {
 }
 
 /// The lengths of the beginnings of `text` that a pattern with `*` and `?` matches, shortest first.
-fn matching_lengths(text: &[char], pattern: impl Iterator<Item = char>) -> Vec<usize> {
-    pattern.fold(vec![0], |lengths, wanted| match (wanted, lengths.first()) {
-        ('*', Some(least)) => (*least..=text.len()).collect(),
-        _ => {
-            let fits = |at: &usize| text.get(*at).is_some_and(|c| wanted == '?' || wanted == *c);
-            lengths.into_iter().filter(fits).map(|at| at + 1).collect()
-        }
+fn matching_lengths(
+    text: &[char],
+    mut pattern: impl Iterator<Item = char>,
+    words: &Words,
+) -> Result<Vec<usize>> {
+    pattern.try_fold(vec![0], |lengths, wanted| {
+        let lengths: Vec<_> = match (wanted, lengths.first()) {
+            ('*', Some(least)) => (*least..=text.len()).collect(),
+            _ => {
+                let fits =
+                    |at: &usize| text.get(*at).is_some_and(|c| wanted == '?' || wanted == *c);
+                lengths.into_iter().filter(fits).map(|at| at + 1).collect()
+            }
+        };
+        words.compare(1 + lengths.len()).map(|()| lengths)
     })
 }
 
-fn trimmed(value: &str, pattern: &str, at_start: bool, longest: bool) -> String {
+fn trimmed(
+    value: &str,
+    pattern: &str,
+    at_start: bool,
+    longest: bool,
+    words: &Words,
+) -> Result<String> {
     let turned = |text: &str| -> Vec<char> {
         if at_start { text.chars().collect() } else { text.chars().rev().collect() }
     };
     let text = turned(value);
-    let lengths = matching_lengths(&text, turned(pattern).into_iter());
+    let lengths = matching_lengths(&text, turned(pattern).into_iter(), words)?;
     let length = if longest { lengths.last() } else { lengths.first() };
-    String::from_iter(turned(&String::from_iter(&text[length.copied().unwrap_or(0)..])))
+    Ok(String::from_iter(turned(&String::from_iter(&text[length.copied().unwrap_or(0)..]))))
 }
 
-fn substituted(value: &str, pattern: &str, replacement: &str, everywhere: bool) -> String {
+fn substituted(
+    value: &str,
+    pattern: &str,
+    replacement: &str,
+    everywhere: bool,
+    words: &Words,
+) -> Result<String> {
     let text: Vec<_> = value.chars().collect();
     let (mut result, mut at, mut is_open) = (String::new(), 0, true);
     while at < text.len() {
-        match is_open.then(|| matching_lengths(&text[at..], pattern.chars()).pop()).flatten() {
+        let lengths = is_open.then(|| matching_lengths(&text[at..], pattern.chars(), words));
+        match lengths.transpose()?.and_then(|mut it| it.pop()) {
             Some(length @ 1..) => {
+                words.fill(replacement)?;
                 result += replacement;
                 (at, is_open) = (at + length, everywhere);
             }
@@ -139,7 +199,7 @@ fn substituted(value: &str, pattern: &str, replacement: &str, everywhere: bool) 
             }
         }
     }
-    result
+    Ok(result)
 }
 
 #[cfg(test)]
@@ -177,5 +237,18 @@ mod tests {
         for word in ["\"open", "${A", "${A^y}", "${NONE:?needed}", &"${N:-".repeat(100_000)] {
             assert!(resolve(word).is_err());
         }
+    }
+
+    #[test]
+    fn growth_is_refused_within_a_word_and_over_many() {
+        let lookup = |_: &str| Some("a".repeat(100_000));
+        let why = |word: &str| resolve_word(word, &lookup).unwrap_err().message;
+        assert!(why(&"$A".repeat(100)).contains("over 8 MiB"));
+        assert!(why("${A//a/$A}").contains("over 8 MiB"));
+        let words = Words::default();
+        assert_eq!((0..100).filter(|_| words.resolve("$A", &lookup).is_ok()).count(), 83);
+        words.filled.take();
+        words.comparisons.set(MAX_COMPARISONS - 1_000_000);
+        assert!(words.resolve("${A//*b/c}", &lookup).unwrap_err().message.contains("comparisons"));
     }
 }

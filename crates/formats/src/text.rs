@@ -1,13 +1,51 @@
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use trialrun_core::{Error, Result};
 
 pub const BOM: &[u8] = "\u{feff}".as_bytes();
+const MAX_TEXT_MIB: u64 = 16;
+/// Of tables and lists. JSON, in which we store them, can be read back only to a depth of 128.
+pub const MAX_DEPTH: usize = 64;
+pub const DEPTH_HINT: &str = "nest tables and lists at most 64 deep";
 
 /// Reads a UTF-8 file, without its byte order mark and with LF line ends.
 pub fn read_text(path: &Path) -> Result<String> {
-    decode(&std::fs::read(path).map_err(|error| unreadable(path, error))?, path)
+    read_text_up_to(path, MAX_TEXT_MIB)
+}
+
+/// It may also be a pipe that the shell hands over, as with `<(...)` and `/dev/stdin`.
+pub fn read_text_up_to(path: &Path, max_mib: u64) -> Result<String> {
+    let cannot = |error| unreadable(path, error);
+    let metadata = path.metadata().map_err(cannot)?;
+    let is_handed_over = path.starts_with("/dev") || path.starts_with("/proc");
+    if !(is_handed_over && metadata.file_type().is_fifo()) {
+        refuse_special(path)?;
+    }
+    let (max, mut bytes) = (max_mib << 20, Vec::new());
+    if metadata.len() <= max {
+        File::open(path).and_then(|it| it.take(max + 1).read_to_end(&mut bytes)).map_err(cannot)?;
+    }
+    if metadata.len().max(bytes.len() as u64) > max {
+        return Err(Error::new(format!("this file is over the limit of {max_mib} MiB"))
+            .at(path.display(), None)
+            .hint("check that it is the file you meant"));
+    }
+    decode(&bytes, path)
+}
+
+/// Such a file may never begin or never end, and cannot be read twice.
+pub fn refuse_special(path: &Path) -> Result<()> {
+    match path.metadata() {
+        Ok(it) if !it.is_file() && !it.is_dir() => {
+            Err(Error::new("this is a pipe, socket or device, not a file")
+                .at(path.display(), None)
+                .hint("save its contents in a file"))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn decode(bytes: &[u8], path: &Path) -> Result<String> {
@@ -44,6 +82,16 @@ pub fn pasting_hint(line: &str) -> Option<&'static str> {
         Some("replace the non-breaking space on this line with a plain one")
     } else {
         line.starts_with("```").then_some("remove the Markdown fence around the text")
+    }
+}
+
+/// For a text that is well formed, but past a limit of the library that reads it.
+pub fn limit_hint(message: &str) -> Option<&'static str> {
+    if message.contains("recursion") {
+        Some(DEPTH_HINT)
+    } else {
+        (message.contains("too large or too complex"))
+            .then_some("use fewer aliases: each counts as a copy of what it stands for")
     }
 }
 

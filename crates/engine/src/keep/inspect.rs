@@ -18,7 +18,10 @@ const MAX_SECONDS: f64 = 1e9;
 pub fn task(archive: &Archive, record: Digest, name: &str) -> Result<Task> {
     let read = || {
         let mut bytes = Vec::new();
-        let read = archive.open(record)?.take(MAX_RECORD_BYTES).read_to_end(&mut bytes);
+        let read = archive.open(record)?.take(MAX_RECORD_BYTES + 1).read_to_end(&mut bytes);
+        if bytes.len() as u64 > MAX_RECORD_BYTES {
+            return Err(Error::new("its record is over the limit of 64 MiB"));
+        }
         let task = read.context("cannot read it").and_then(|_| portable::parse(&bytes))?;
         if task.name != name || name.is_empty() {
             return Err(Error::new("its record has another name"));

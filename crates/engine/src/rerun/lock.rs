@@ -12,6 +12,7 @@ use crate::plan::Ready;
 use crate::{Engine, Observer, load_agents, load_tasks};
 
 const FORMAT: u32 = 1;
+const MAX_MIB: u64 = 256;
 
 /// Of a run, or of some tasks or agents alone.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -106,7 +107,7 @@ impl Lock {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let text = trialrun_formats::read_text(path)?;
+        let text = trialrun_formats::read_text_up_to(path, MAX_MIB)?;
         let hint = "`trialrun lock` writes one, and it is not to be edited";
         let unreadable = |error: serde_json::Error| {
             let error = trialrun_formats::experiment::json_error(&error, path);

@@ -11,9 +11,7 @@ use serde_json::Value;
 use trialrun_core::{Error, Result};
 
 use crate::document::suggestion;
-use crate::text::{Lines, read_text};
-
-const MAX_BYTES: u64 = 16 << 20;
+use crate::text::{Lines, limit_hint, read_text};
 
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -45,12 +43,6 @@ impl<'a> Source<'a> {
         let format = Format::of(path).ok_or_else(|| {
             refuse("the name does not tell its format", "end it in .toml, .yaml, .yml or .json")
         })?;
-        if path.metadata().is_ok_and(|it| it.len() > MAX_BYTES) {
-            return Err(refuse(
-                "an experiment is at most 16 MB",
-                "name folders or datasets of tasks",
-            ));
-        }
         Ok(Self { path, format, text: read_text(path)? })
     }
 
@@ -59,7 +51,7 @@ impl<'a> Source<'a> {
         let tree: Value = self.run(std::marker::PhantomData).map_err(|(message, line)| {
             let written = line.and_then(|it| self.text.lines().nth(it - 1)).unwrap_or_default();
             let error = self.error(format!("this is not valid {name}: {message}"), line);
-            error.hint(self.syntax_hint(written))
+            error.hint(limit_hint(&message).unwrap_or(self.syntax_hint(written)))
         })?;
         tree.is_object().then_some(tree).ok_or_else(|| {
             let error = self.error("this is not a table of keys and values".into(), Some(1));
@@ -142,7 +134,11 @@ impl<'a> Source<'a> {
                     serde_saphyr::with_deserializer_from_str(text, |it| seed.deserialize(it));
                 read.map_err(|error| {
                     let line = error.location().map(|it| it.line().max(1) as usize);
-                    (without_place(error.without_snippet()), line)
+                    let message = without_place(error.without_snippet());
+                    match message.contains("budget breached") {
+                        true => ("it is too large or too complex".into(), line),
+                        false => (message, line),
+                    }
                 })
             }
         }

@@ -3,6 +3,7 @@
 pub mod archive;
 mod credentials;
 pub mod defaults;
+pub mod headers;
 pub mod package;
 pub mod reference;
 pub mod registry;
@@ -139,18 +140,22 @@ fn several_images() -> Error {
 
 pub fn document<T: DeserializeOwned>(stream: impl Read) -> Result<T> {
     let mut bytes = Vec::new();
-    stream.take(MAX_DOCUMENT_BYTES).read_to_end(&mut bytes).map_err(Error::new)?;
+    stream.take(MAX_DOCUMENT_BYTES + 1).read_to_end(&mut bytes).map_err(Error::new)?;
+    if bytes.len() as u64 > MAX_DOCUMENT_BYTES {
+        return Err(Error::new("its description is over the limit of 8 MiB"));
+    }
     serde_json::from_slice(&bytes).context("its description cannot be read")
 }
 
 /// The same bytes, if they are not compressed with gzip or zstd.
 pub fn decompressed<'a>(stream: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     let mut stream = BufReader::with_capacity(1 << 17, stream);
-    Ok(match stream.fill_buf()? {
+    let plain: Box<dyn Read> = match stream.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(stream)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(stream)?),
         _ => Box::new(stream),
-    })
+    };
+    Ok(Box::new(headers::Bounded::new(plain)))
 }
 
 /// Fails at its end unless the bytes have the digest.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use trialrun_core::{
     CommandLine, Context, Copying, Digest, Env, Environment, Error, Operation, Recipe, Result,
-    Service, resolve_word,
+    Service, Words,
 };
 
 use super::paths::{is_bare, is_system};
@@ -99,8 +99,15 @@ impl Plain {
         }
         self.check_steps(recipe)?;
         self.once(key, |folder| {
-            let mut build =
-                Build { provider: self, site, recipe, folder, image, arguments: Env::new() };
+            let mut build = Build {
+                provider: self,
+                site,
+                recipe,
+                folder,
+                image,
+                arguments: Env::new(),
+                words: Words::default(),
+            };
             for step in &recipe.steps {
                 build.apply(&step.operation).map_err(|error| error.at(&step.place, None))?;
             }
@@ -177,6 +184,7 @@ struct Build<'a> {
     folder: &'a Path,
     image: Image,
     arguments: Env,
+    words: Words,
 }
 
 impl Build<'_> {
@@ -204,7 +212,8 @@ impl Build<'_> {
     }
 
     fn word(&self, word: &str) -> Result<String> {
-        resolve_word(word, &|name| self.image.env.get(name).or(self.arguments.get(name)).cloned())
+        self.words
+            .resolve(word, &|name| self.image.env.get(name).or(self.arguments.get(name)).cloned())
     }
 
     fn absolute(&self, path: &str) -> PathBuf {

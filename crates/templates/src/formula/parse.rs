@@ -151,7 +151,8 @@ impl<'a> Parser<'a, '_> {
     fn nested(&mut self, read: fn(&mut Self) -> Result<Term<'a>>) -> Result<Term<'a>> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err(Error::new("it nests too deeply").hint("split it into steps"));
+            let error = Error::new(format!("it nests too deeply, over {MAX_DEPTH} levels"));
+            return Err(error.hint("split it into steps"));
         }
         read(self).inspect(|_| self.depth -= 1)
     }

@@ -147,6 +147,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
             })?;
         }
         Action::Import { file } => {
+            trialrun_formats::refuse_special(&file)?;
             let store = project.store_folder();
             let (added, images) = match trialrun_formats::Bundle::unpack(&file) {
                 Some(bundle) => (Dataset::import_bundle(&bundle?, store)?, Vec::new()),

@@ -77,7 +77,10 @@ pub fn run(args: Args, project: &Project) -> Outcome {
             .print(&describe(name, &image), || format!("{how} {name} ({})", image.digest().short()))
     };
     match args {
-        Args::Import { tar, name } => arrived("Imported", &name, native.import(&tar, &name)?),
+        Args::Import { tar, name } => {
+            trialrun_formats::refuse_special(&tar)?;
+            arrived("Imported", &name, native.import(&tar, &name)?)
+        }
         Args::Pull { name } => {
             let watcher = |layer: Option<&str>| {
                 layer.into_iter().for_each(view::log);

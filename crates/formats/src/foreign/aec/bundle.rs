@@ -108,7 +108,10 @@ fn refusal(name: impl std::fmt::Display, why: &str) -> Error {
 fn unpack(archive: &mut Archive<impl Read>, root: &Path) -> Result<Manifest> {
     let mut entries = archive.entries().context(DAMAGED)?;
     let first = entries.next().ok_or_else(|| Error::new(DAMAGED))?.context(DAMAGED)?;
-    let manifest = manifest(io::BufReader::new(first.take(MAX_MANIFEST_BYTES)))?;
+    if first.size() > MAX_MANIFEST_BYTES {
+        return Err(refusal(MANIFEST, "is over the limit of 64 MiB"));
+    }
+    let manifest = manifest(io::BufReader::new(first))?;
     // For each task's folder, whether it has a file.
     let mut owners =
         BTreeMap::from_iter(manifest.tasks.iter().map(|it| (Path::new(&it.path), false)));

@@ -1,4 +1,4 @@
-use std::io::{self, BufRead, IsTerminal};
+use std::io::{self, BufRead, IsTerminal, Read};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use crate::project::Project;
 use crate::view::progress::Progress;
 use crate::view::{self, indented, table};
 
+const MAX_LINE_BYTES: u64 = 1 << 20;
 const HELP: &str = "Type an action as NAME KEY=VALUE ..., or one of: :actions, :look, :hint, :quit";
 
 #[derive(clap::Args)]
@@ -71,7 +72,16 @@ pub fn run(args: Args, project: &Project) -> Outcome {
 fn typed_lines(is_cancelled: impl Fn() -> bool) -> impl Iterator<Item = String> {
     let (sender, lines) = mpsc::sync_channel(0);
     std::thread::spawn(move || {
-        let mut read = io::stdin().lock().split(b'\n').map_while(|it| it.ok());
+        let mut input = io::stdin().lock();
+        let mut read = std::iter::from_fn(|| {
+            let mut line = Vec::new();
+            input.by_ref().take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line).ok()?;
+            if line.len() as u64 > MAX_LINE_BYTES {
+                view::warn(&[Error::new("a line is over the limit of 1 MiB, so play ends here")]);
+                return None;
+            }
+            Some(line).filter(|it| !it.is_empty())
+        });
         read.try_for_each(|it| sender.send(String::from_utf8_lossy(&it).replace('\u{feff}', "")))
     });
     std::iter::from_fn(move || {
