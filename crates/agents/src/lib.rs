@@ -29,6 +29,8 @@ pub use assignment::Assignment;
 pub use contest::{Contest, Standing};
 pub use fitness::{ModelUse, calls_from_inside, check, check_protocols, model_use, needs_model};
 pub use install::{INSTALL_FOLDER, recipe};
+#[cfg(feature = "fuzzing")]
+pub use rlm::fuzz;
 
 const AGENT_FOLDER: &str = "/agent";
 const INSTRUCTION_FILE: &str = "instruction.md";

@@ -254,7 +254,7 @@ impl Proxy {
 }
 
 /// The URL that a proxy request is for. A tunnel counts as `https`.
-fn target(request: &Request<Incoming>) -> Option<Uri> {
+pub(crate) fn target<Body>(request: &Request<Body>) -> Option<Uri> {
     let authority = request.uri().authority()?.as_str();
     if authority.contains('@') || request.uri().host()?.len() > MAX_NAME_BYTES {
         return None;

@@ -14,6 +14,8 @@ mod delta;
 mod desk;
 mod egress;
 mod front;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod gateway;
 mod history;
 mod listen;
@@ -51,7 +53,7 @@ pub use record::{Call, Try, recorded_calls, recording_blobs};
 pub use route::{Provider, RouteConfig, is_provider_key, providers};
 pub use session::{CallError, Metered, Session, Terms};
 pub use switchboard::{Inquiry, Switchboard};
-pub use trajectory::trajectory;
+pub use trajectory::{recorded_trajectory, trajectory};
 
 /// Every lock here guards tallies that are still worth reading after a panic elsewhere.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -5,6 +5,8 @@
 
 mod alias;
 mod choose;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod hierarchy;
 mod image;
 #[cfg_attr(not(target_os = "linux"), path = "no_native.rs")]

@@ -3,6 +3,8 @@
 
 mod driver;
 mod extract;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod pipeline;
 mod policy;
 mod repl;

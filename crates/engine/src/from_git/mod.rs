@@ -1,6 +1,8 @@
 //! Tasks from a repository's history: each commit's tests, set against its parent's code.
 
 mod change;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod instruction;
 mod interface;
 mod layout;

@@ -6,6 +6,8 @@ mod calls;
 mod eval;
 mod functions;
 mod parse;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod sample;
 mod tokens;
 mod types;
 
