@@ -231,7 +231,8 @@ fn confined(checkout: &Path, folder: &str) -> Result<PathBuf> {
 fn read_registry(at: RegistryAt, is_online: bool) -> Result<Registry> {
     let (place, bytes) = match at {
         RegistryAt::Path(path) => {
-            (path.display().to_string(), fs::read(path).context("cannot read it"))
+            let text = trialrun_formats::read_text_up_to(path, MAX_REGISTRY_BYTES >> 20);
+            (path.display().to_string(), text.map(String::into_bytes))
         }
         RegistryAt::Url(url) if !is_online => (shown(url), Err(offline())),
         RegistryAt::Url(url) => (shown(url), trialrun_sandbox::download(url, MAX_REGISTRY_BYTES)),
