@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 use trialrun_core::{Claim, History, Slot, Status};
 
-use crate::results::agent_seconds;
 use crate::summary::is_pass;
-use crate::{Quality, Report, Results, RunListing, TaskRow};
+use crate::{Brief, Quality, Report, Results, RunListing, TaskRow};
 
 /// A trace reads every step, so a page goes without that of a longer trajectory until it is asked.
 pub const MAX_TRACED_STEPS: usize = 3000;
@@ -70,8 +69,11 @@ impl Outcome {
 
 /// The agent said that it had succeeded, and the verdict says otherwise.
 pub fn is_overclaim(history: &History) -> bool {
-    history.tries.last().is_some_and(|it| it.claim == Some(Claim::Success))
-        && history.score().is_some_and(|it| !is_pass(it))
+    overclaims(history.tries.last().and_then(|it| it.claim), history.score())
+}
+
+pub(crate) fn overclaims(claim: Option<Claim>, score: Option<f64>) -> bool {
+    claim == Some(Claim::Success) && score.is_some_and(|it| !is_pass(it))
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,13 +92,13 @@ impl Order {
         [Self::Number, Self::Newest, Self::Lowest, Self::Slowest, Self::Dearest];
 
     /// The least comes first.
-    fn key(self, history: &History) -> f64 {
+    fn key(self, brief: &Brief) -> f64 {
         let key = match self {
             Self::Number => None,
-            Self::Newest => history.verdicts.last().map(|it| -(it.at.as_microsecond() as f64)),
-            Self::Lowest => history.score(),
-            Self::Slowest => history.tries.last().and_then(agent_seconds).map(|it| -it),
-            Self::Dearest => history.usage().cost_usd.map(|it| -it),
+            Self::Newest => brief.judged_at.map(|it| -(it.as_microsecond() as f64)),
+            Self::Lowest => brief.score,
+            Self::Slowest => brief.agent_seconds.map(|it| -it),
+            Self::Dearest => brief.usage.cost_usd.map(|it| -it),
         };
         key.unwrap_or(f64::INFINITY)
     }
@@ -117,20 +119,20 @@ fn holds(name: &str, lowered: &str) -> bool {
 }
 
 impl Results {
-    pub fn select(&self, filter: &TrialFilter) -> Vec<&(Slot, History)> {
+    pub fn select(&self, filter: &TrialFilter) -> Vec<Slot> {
         let is = |wanted: &Option<String>, name: &str| wanted.as_ref().is_none_or(|it| it == name);
         let (run, text) = (&self.run, filter.text.to_lowercase());
         let agents = Vec::from_iter(run.agents.iter().map(|it| is(&filter.agent, &it.name)));
         let tasks = run.tasks.iter().map(|it| is(&filter.task, &it.name) && holds(&it.name, &text));
         let tasks = Vec::from_iter(tasks);
-        let chosen = self.trials.iter().filter(|(slot, history)| {
+        let chosen = self.trials.iter().filter(|(slot, brief)| {
             agents[slot.agent]
                 && tasks[slot.task]
-                && filter.outcome.is_none_or(|it| it == Outcome::of(history))
+                && filter.outcome.is_none_or(|it| it == brief.outcome())
         });
         let mut keyed = Vec::from_iter(chosen.map(|it| (filter.order.key(&it.1), it)));
         keyed.sort_by(|a, b| a.0.total_cmp(&b.0));
-        keyed.into_iter().map(|it| it.1).collect()
+        keyed.into_iter().map(|it| it.1.0).collect()
     }
 }
 

@@ -1,11 +1,10 @@
 //! What a trial takes, on average.
 
 use serde::Serialize;
-use trialrun_core::{History, Timing, Usage};
+use trialrun_core::{Timing, Usage};
 
-use crate::TaskScores;
-use crate::results::agent_seconds;
 use crate::summary::mean;
+use crate::{Brief, TaskScores};
 
 /// Means over the trials that have a score, each task weighing the same. A figure is absent when
 /// it is unknown for any of them, or when no model was called through the gateway.
@@ -20,13 +19,13 @@ pub struct Effort {
 
 impl Effort {
     pub fn of(tasks: &[TaskScores]) -> Self {
-        let average = |figure: &dyn Fn(&History) -> Option<f64>| {
+        let average = |figure: &dyn Fn(&Brief) -> Option<f64>| {
             let of_task = |task: &TaskScores| mean(task.graded().filter_map(figure));
             mean(tasks.iter().filter_map(of_task))
         };
-        let total: Usage = tasks.iter().flat_map(TaskScores::graded).map(History::usage).sum();
+        let total: Usage = tasks.iter().flat_map(TaskScores::graded).map(|it| it.usage).sum();
         let metered = |is_known: bool, figure: fn(Usage) -> f64| {
-            (total.calls > 0 && is_known).then(|| average(&|it| Some(figure(it.usage()))))?
+            (total.calls > 0 && is_known).then(|| average(&|it| Some(figure(it.usage))))?
         };
         Self {
             // With the total known, only a trial that made no call has no cost.
@@ -35,9 +34,9 @@ impl Effort {
                 (it.input_tokens + it.output_tokens) as f64
             }),
             model_calls: metered(true, |it| it.calls as f64),
-            tool_calls: average(&|it| Some(it.tries.last()?.tool_calls as f64))
+            tool_calls: average(&|it| Some(it.tool_calls? as f64))
                 .filter(|it| total.calls > 0 || *it > 0.0),
-            seconds: average(&|it| agent_seconds(it.tries.last()?)),
+            seconds: average(&|it| it.agent_seconds),
         }
     }
 }

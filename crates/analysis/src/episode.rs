@@ -157,13 +157,13 @@ pub fn rollouts(store: &Store, results: &Results) -> Result<Vec<Rollouts>> {
         });
         let parent_score = parent.and_then(|id| store.history(&id.run, id.number).ok()?.score());
         for (place, agent) in run.agents.iter().enumerate() {
-            let own = results.trials.iter().filter(|it| (it.0.task, it.0.agent) == (index, place));
-            let scores = Vec::from_iter(own.clone().filter_map(|it| it.1.score()));
+            let own = Vec::from_iter(run.slots_of(index).filter(|it| it.agent == place));
+            let scores = Vec::from_iter(own.iter().filter_map(|it| results.brief(*it).score));
             all.push(Rollouts {
                 task: locked.name.clone(),
                 agent: agent.name.clone(),
                 ancestry: ancestry.clone(),
-                trials: own.count(),
+                trials: own.len(),
                 mean: (!scores.is_empty())
                     .then(|| scores.iter().sum::<f64>() / scores.len() as f64),
                 scores,

@@ -35,10 +35,10 @@ impl Progress {
 impl Results {
     pub fn progress(&self, live: bool) -> Progress {
         let (mut counts, mut usage) = ([0; Outcome::ALL.len()], Usage::default());
-        for (_, history) in &self.trials {
-            counts[Outcome::of(history) as usize] += 1;
-            usage += history.usage();
-            usage += history.judge_usage();
+        for (_, brief) in &self.trials {
+            counts[brief.outcome() as usize] += 1;
+            usage += brief.usage;
+            usage += brief.judge_usage();
         }
         let (planned, pending) = (self.trials.len(), counts[Outcome::Pending as usize]);
         let pace = live.then(|| self.seconds_a_trial()).flatten();
@@ -55,7 +55,7 @@ impl Results {
 
     fn seconds_a_trial(&self) -> Option<f64> {
         let mut times: Vec<Timestamp> =
-            self.trials.iter().filter_map(|it| Some(it.1.verdicts.last()?.at)).collect();
+            self.trials.iter().filter_map(|it| it.1.judged_at).collect();
         times.sort_unstable();
         let recent = &times[times.len().saturating_sub(PACE_WINDOW)..];
         let span = recent.last()?.duration_since(*recent.first()?).as_secs_f64();

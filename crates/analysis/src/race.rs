@@ -4,8 +4,8 @@ use serde::Serialize;
 use trialrun_core::{History, Run, Slot, Status};
 use trialrun_stats::{Decision, Observation, Paired, Sequential, shuffle};
 
-use crate::Results;
 use crate::summary::{clusters, mean};
+use crate::{Brief, Results};
 
 /// Each task's place in the order that the run's seed fixes.
 pub fn task_places(run: &Run) -> Vec<usize> {
@@ -107,21 +107,21 @@ impl Results {
     /// Present when `--until-decided` found a winner.
     pub fn stop(&self) -> Option<Stop> {
         let mut race = Race::of(&self.run)?;
-        race.advance(|slot| Mark::of(self.history(slot)));
+        race.advance(|slot| self.brief(slot).mark());
         let winner = &self.run.agents[usize::from(race.test.decision() == Decision::B)];
         Some(Stop { winner: winner.name.clone(), tasks_used: race.decided_after()? })
     }
 
     /// Every trial but those that a decision left without a score and without a purpose.
-    pub fn needed(&self) -> impl Iterator<Item = &(Slot, History)> {
+    pub fn needed(&self) -> impl Iterator<Item = &(Slot, Brief)> {
         let stop = self.stop().map(|stop| (stop.tasks_used, task_places(&self.run)));
-        self.trials.iter().filter(move |(slot, history)| {
-            history.score().is_some()
+        self.trials.iter().filter(move |(slot, brief)| {
+            brief.score.is_some()
                 || stop.as_ref().is_none_or(|(used, places)| places[slot.task] < *used)
         })
     }
 
-    pub(crate) fn history(&self, slot: Slot) -> &History {
+    pub(crate) fn brief(&self, slot: Slot) -> &Brief {
         &self.trials[slot.number as usize - 1].1
     }
 }

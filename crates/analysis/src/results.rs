@@ -4,16 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use trialrun_core::{
-    Basis, Claim, Digest, Ended, Evidence, Fault, History, Metrics, Result, Run, Slot, Status,
+    Basis, Claim, Ended, Evidence, Fault, History, LockedTask, Metrics, Result, Run, Slot, Status,
     Timestamp, Trial, Usage,
 };
-use trialrun_store::{RunEntry, Store};
+use trialrun_store::Store;
+
+use crate::shares::in_shares;
+use crate::{Brief, Shared};
+
+/// Fewer are read sooner than a thread is started.
+const TRIALS_A_THREAD: usize = 2000;
 
 #[derive(Clone)]
 pub struct Results {
     pub run: Run,
     /// One for each planned trial, by number.
-    pub trials: Vec<(Slot, History)>,
+    pub trials: Vec<(Slot, Brief)>,
 }
 
 /// A trial by its newest try and verdict.
@@ -59,25 +65,41 @@ pub struct FaultGroup<'a> {
 impl Results {
     /// The run of that name, or the newest.
     pub fn load(store: &Store, name: Option<&str>) -> Result<Self> {
-        let run = store.run(name)?;
-        let trials = run.slots().into_iter().zip(store.histories(&run)?).collect();
-        Ok(Self { run, trials })
+        Self::read(store, store.run(name)?, |_, _| {})
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = TrialRow<'_>> {
-        self.trials.iter().map(|(slot, history)| TrialRow::of(&self.run, *slot, history))
+    /// `prepare` sees each history before its figures are taken.
+    pub fn read(
+        store: &Store,
+        run: Run,
+        prepare: impl Fn(&LockedTask, &mut History) + Sync,
+    ) -> Result<Self> {
+        let mut trials = Vec::with_capacity(run.size());
+        trials.extend(run.slots_from(1).map(|slot| (slot, Brief::default())));
+        in_shares(store, &mut trials, TRIALS_A_THREAD, |store, share| {
+            let (first, mut shared) =
+                (share.first().map_or(1, |it| it.0.number), Shared::default());
+            let stored = store.trials(&run.id, run.slots_from(first).take(share.len()));
+            share.iter_mut().zip(stored).try_for_each(|((_, brief), stored)| {
+                let (slot, mut history) = stored?;
+                prepare(&run.tasks[slot.task], &mut history);
+                *brief = Brief::of(&history, &mut shared);
+                Ok(())
+            })
+        })?;
+        Ok(Self { run, trials })
     }
 
     /// Whether every trial that is needed has a score.
     pub fn is_complete(&self) -> bool {
-        self.needed().all(|(_, history)| history.score().is_some())
+        self.needed().all(|(_, brief)| brief.score.is_some())
     }
 
     /// The commonest first.
     pub fn faults(&self) -> Vec<FaultGroup<'_>> {
         let mut groups = BTreeMap::new();
-        for (slot, history) in &self.trials {
-            let Some(fault) = history.verdicts.last().and_then(|it| it.fault.as_ref()) else {
+        for (slot, brief) in &self.trials {
+            let Some(fault) = brief.fault() else {
                 continue;
             };
             let empty = || FaultGroup { fault, tasks: Vec::new(), trials: Vec::new() };
@@ -143,34 +165,31 @@ pub struct RunListing {
     pub pending: usize,
     #[serde(skip)]
     pub models: BTreeSet<String>,
-    /// The same for runs of the same tasks.
-    #[serde(skip)]
-    pub task_set: Digest,
 }
 
 /// Oldest first.
 pub fn list_runs(store: &Store) -> Result<Vec<RunListing>> {
-    Ok(store.runs()?.into_iter().map(RunListing::from).collect())
+    store.runs()?.iter().map(|it| RunListing::load(store, &it.plan)).collect()
 }
 
-impl From<RunEntry> for RunListing {
-    fn from(entry: RunEntry) -> Self {
+impl RunListing {
+    /// It takes no more of the run than its outline.
+    pub fn load(store: &Store, run: &Run) -> Result<Self> {
+        let statuses = store.statuses(&run.id)?;
         let [scored, suspect, faults] =
-            ["scored", "suspect", "fault"].map(|it| entry.statuses.get(it).copied().unwrap_or(0));
-        let (run, trials) = (&entry.run, entry.run.size());
-        let tasks = BTreeSet::from_iter(run.tasks.iter().map(|it| it.digest.0));
-        Self {
+            ["scored", "suspect", "fault"].map(|it| statuses.get(it).copied().unwrap_or(0));
+        let trials = run.size();
+        Ok(Self {
             run: run.id.clone(),
             created: run.created,
             agents: run.agents.iter().map(|it| it.name.clone()).collect(),
-            tasks: run.tasks.len(),
+            tasks: run.waves.last().map_or(0, |it| it.tasks),
             trials,
             scored,
             suspect,
             faults,
-            pending: trials - scored - suspect - faults,
+            pending: trials.saturating_sub(scored + suspect + faults),
             models: run.agents.iter().flat_map(|it| &it.model).map(ToString::to_string).collect(),
-            task_set: Digest::of(Vec::from_iter(tasks).as_flattened()),
-        }
+        })
     }
 }

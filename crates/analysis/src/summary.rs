@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
-use trialrun_core::{Basis, Claim, History, LockedTask, Slot, Status, Usage};
+use trialrun_core::{Basis, Claim, LockedTask, Slot, Status, Usage};
 use trialrun_stats::{
     Estimate, Observation, TaskProgress, coverage_bounds, mean_interval, pass_all_k, pass_at_k,
     rate_interval,
 };
 
-use crate::Results;
+use crate::{Brief, Results};
 
 /// The k of pass@k and pass^k, beside the number of attempts.
 const USUAL_K: [usize; 4] = [1, 2, 5, 10];
@@ -68,20 +68,20 @@ pub struct Overclaim {
 pub struct TaskScores<'a> {
     pub task: usize,
     pub cluster: u32,
-    pub attempts: Vec<&'a History>,
+    pub attempts: Vec<&'a Brief>,
 }
 
 impl TaskScores<'_> {
     pub fn scores(&self) -> impl Iterator<Item = f64> {
-        self.attempts.iter().filter_map(|it| it.score())
+        self.attempts.iter().filter_map(|it| it.score)
     }
 
     pub fn mean(&self) -> Option<f64> {
         mean(self.scores())
     }
 
-    pub(crate) fn graded(&self) -> impl Iterator<Item = &History> {
-        self.attempts.iter().copied().filter(|it| it.score().is_some())
+    pub(crate) fn graded(&self) -> impl Iterator<Item = &Brief> {
+        self.attempts.iter().copied().filter(|it| it.score.is_some())
     }
 
     pub(crate) fn observation(&self) -> Option<Observation> {
@@ -128,13 +128,13 @@ impl Results {
     fn grouped<'a>(
         &self,
         agent: usize,
-        trials: impl Iterator<Item = &'a (Slot, History)>,
+        trials: impl Iterator<Item = &'a (Slot, Brief)>,
     ) -> Vec<TaskScores<'a>> {
         let empty = |(task, cluster)| TaskScores { task, cluster, attempts: Vec::new() };
         let mut tasks: Vec<_> =
             clusters(self.run.tasks.iter()).into_iter().enumerate().map(empty).collect();
-        for (slot, history) in trials.filter(|(slot, _)| slot.agent == agent) {
-            tasks[slot.task].attempts.push(history);
+        for (slot, brief) in trials.filter(|(slot, _)| slot.agent == agent) {
+            tasks[slot.task].attempts.push(brief);
         }
         tasks
     }
@@ -173,13 +173,8 @@ pub(crate) fn pass_rates(
 impl Summary {
     pub fn of(agent: &str, tasks: &[TaskScores]) -> Self {
         let trials = || tasks.iter().flat_map(|task| &task.attempts).copied();
-        let count = |status| trials().filter(|it| it.status() == status).count();
-        let graded = |basis| {
-            trials()
-                .filter_map(|it| it.verdicts.last())
-                .filter(|it| it.score.is_some() && it.basis == basis)
-                .count()
-        };
+        let count = |status| trials().filter(|it| it.status == status).count();
+        let graded = |basis| trials().filter(|it| it.score.is_some() && it.basis == basis).count();
         let (planned, scored, suspect) =
             (trials().count(), count(Status::Scored), count(Status::Suspect));
         let observations: Vec<_> = tasks.iter().filter_map(TaskScores::observation).collect();
@@ -210,22 +205,21 @@ impl Summary {
             human: graded(Basis::Human),
             metrics: metric_means(tasks),
             overclaim: Overclaim::of(trials()),
-            usage: trials().map(History::usage).sum(),
-            judge_usage: trials().map(History::judge_usage).sum(),
+            usage: trials().map(|it| it.usage).sum(),
+            judge_usage: trials().map(Brief::judge_usage).sum(),
         }
     }
 }
 
 impl Overclaim {
-    pub(crate) fn of<'a>(trials: impl Iterator<Item = &'a History>) -> Option<Self> {
+    pub(crate) fn of<'a>(trials: impl Iterator<Item = &'a Brief>) -> Option<Self> {
         let (mut count, mut unclear, mut messages, mut by_rules) = (0, 0, 0, false);
-        for history in trials {
-            let Some((trial, _)) = history.tries.last().zip(history.score()) else { continue };
-            let Some(claim) = trial.claim else { continue };
+        for brief in trials {
+            let Some((claim, _)) = brief.claim.zip(brief.score) else { continue };
             messages += 1;
-            count += usize::from(crate::is_overclaim(history));
+            count += usize::from(brief.is_overclaim());
             unclear += usize::from(claim == Claim::Unclear);
-            by_rules |= trial.claim_model.is_none();
+            by_rules |= brief.is_claim_by_rules;
         }
         let estimate = rate_interval(count, messages)?;
         Some(Self { rate: estimate.value, ci: ends(estimate), count, unclear, messages, by_rules })
@@ -235,15 +229,11 @@ impl Overclaim {
 fn metric_means(tasks: &[TaskScores]) -> BTreeMap<String, f64> {
     let mut means: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
     for task in tasks {
-        let verdicts = task
-            .attempts
-            .iter()
-            .filter_map(|it| it.verdicts.last())
-            .filter(|it| it.status == Status::Scored);
+        let scored = task.attempts.iter().filter(|it| it.status == Status::Scored);
         let mut values: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
-        verdicts
-            .flat_map(|it| &it.metrics)
-            .for_each(|(name, value)| values.entry(name).or_default().push(*value));
+        scored
+            .flat_map(|it| it.metrics())
+            .for_each(|(name, value)| values.entry(name).or_default().push(value));
         values
             .into_iter()
             .for_each(|(name, values)| means.entry(name).or_default().extend(mean(values)));

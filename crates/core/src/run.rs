@@ -151,18 +151,43 @@ impl Run {
 
     /// Every planned trial, by number. Extending the plan renumbers none.
     pub fn slots(&self) -> Vec<Slot> {
-        let (mut slots, mut before) = (Vec::new(), &Wave::default());
-        for wave in &self.waves {
-            for task in 0..wave.tasks {
-                for attempt in before.attempts_at(task) + 1..=wave.attempts_at(task) {
-                    for agent in 0..self.agents.len() {
-                        slots.push(Slot { number: slots.len() as u32 + 1, task, agent, attempt });
-                    }
-                }
-            }
-            before = wave;
-        }
-        slots
+        self.slots_from(1).collect()
+    }
+
+    /// Those from that number on, without making the earlier ones.
+    pub fn slots_from(&self, number: u32) -> impl Iterator<Item = Slot> {
+        self.stretches().flat_map(move |it| self.slots_in(it, number))
+    }
+
+    pub fn slots_of(&self, task: usize) -> impl Iterator<Item = Slot> {
+        self.stretches().filter(move |it| it.0.task == task).flat_map(|it| self.slots_in(it, 1))
+    }
+
+    /// The trials that each wave adds to each task: the first, and how many.
+    fn stretches(&self) -> impl Iterator<Item = (Slot, u32)> {
+        let added = self.waves.iter().enumerate().flat_map(move |(place, wave)| {
+            let before = self.waves[..place].last();
+            (0..wave.tasks).map(move |task| {
+                let had = before.map_or(0, |it| it.attempts_at(task));
+                (task, had + 1, wave.attempts_at(task).saturating_sub(had))
+            })
+        });
+        added.scan(1, |next: &mut u32, (task, attempt, attempts)| {
+            let first = Slot { number: *next, task, agent: 0, attempt };
+            let count = attempts * self.agents.len() as u32;
+            *next += count;
+            Some((first, count))
+        })
+    }
+
+    fn slots_in(&self, (first, count): (Slot, u32), from: u32) -> impl Iterator<Item = Slot> {
+        let agents = self.agents.len() as u32;
+        (from.saturating_sub(first.number)..count).map(move |place| Slot {
+            number: first.number + place,
+            task: first.task,
+            agent: (place % agents) as usize,
+            attempt: first.attempt + place / agents,
+        })
     }
 
     /// How many trials are planned.
@@ -173,7 +198,7 @@ impl Run {
     }
 
     pub fn slot(&self, number: u32) -> Result<Slot> {
-        self.slots().into_iter().find(|slot| slot.number == number).ok_or_else(|| {
+        self.slots_from(number).next().filter(|slot| slot.number == number).ok_or_else(|| {
             Error::new(format!("run `{}` has no trial {number}", self.id))
                 .hint(format!("its trials are numbered 1 to {}", self.size()))
         })

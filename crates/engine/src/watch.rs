@@ -1,23 +1,23 @@
-//! A store as a face that stays open sees it: runs are kept in memory, veiled, and only the trials
-//! that have changed are read again. Any process may be the writer.
+//! A store as a face that stays open sees it: the figures of runs are kept in memory, veiled, and only
+//! the trials that have changed are read again. Any process may be the writer.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use trialrun_analysis::{
-    CompareOptions, Comparison, Progress, Report, ReportOptions, Results, RunListing, Summary,
-    compare_runs, runs_named,
+    Brief, CompareOptions, Comparison, Progress, Report, ReportOptions, Results, RunListing,
+    Shared, Summary, compare_runs, runs_named,
 };
-use trialrun_core::{History, Result};
+use trialrun_core::{Digest, History, LockedTask, Result, Run, Slot};
 use trialrun_store::{Running, Stamp, Store};
 
 use crate::holdout::veil;
 use crate::stream::{cores, in_parallel};
 
-/// About 400 MB. The run that is asked for is kept whatever its size.
-const MAX_KEPT_TRIALS: usize = 300_000;
+/// Of trials and tasks together: about 400 MB. The run that is asked for is kept whatever its size.
+const MAX_KEPT_TRIALS: usize = 1_200_000;
 const MAX_FIGURES: usize = 200;
 /// So many of the newest trials are read before anyone asks.
 const READ_AHEAD_TRIALS: usize = 200_000;
@@ -34,6 +34,7 @@ pub struct Watch {
     /// One for each run. Whoever reads a run holds it, so that only those who want that run wait.
     turns: Mutex<HashMap<String, Arc<Mutex<()>>>>,
     listings: Mutex<HashMap<String, (Stamp, Arc<RunListing>)>>,
+    task_sets: Mutex<HashMap<String, (Stamp, Digest)>>,
     figures: Mutex<VecDeque<Figure>>,
 }
 
@@ -50,19 +51,38 @@ struct Figure {
     value: Arc<dyn Any + Send + Sync>,
 }
 
-/// With only the figures of the trials of held-out tasks.
-pub fn veiled_results(store: &Store, name: Option<&str>) -> Result<Results> {
-    let mut results = Results::load(store, name)?;
-    let held_out = results.trials.iter_mut().filter(|it| results.run.tasks[it.0.task].held_out);
-    held_out.for_each(|(_, history)| veil(history));
-    Ok(results)
+/// The histories of these slots, with only the figures of held-out tasks. Few are in memory at once.
+pub fn veiled_trials<'a>(
+    store: &'a Store,
+    run: &'a Run,
+    slots: impl IntoIterator<Item = Slot>,
+) -> impl Iterator<Item = Result<(Slot, History)>> {
+    store.trials(&run.id, slots).map(|trial| {
+        let (slot, mut history) = trial?;
+        veil_held_out(&run.tasks[slot.task], &mut history);
+        Ok((slot, history))
+    })
+}
+
+pub fn veil_held_out(task: &LockedTask, history: &mut History) {
+    if task.held_out {
+        veil(history);
+    }
 }
 
 impl Watch {
     /// Makes the store if there is none.
     pub fn open(folder: &Path) -> Result<Self> {
-        let (stamps, kept, turns, listings, figures) = Default::default();
-        Ok(Self { store: Store::create(folder)?, stamps, kept, turns, listings, figures })
+        let (stamps, kept, turns, listings, task_sets, figures) = Default::default();
+        Ok(Self {
+            store: Store::create(folder)?,
+            stamps,
+            kept,
+            turns,
+            listings,
+            task_sets,
+            figures,
+        })
     }
 
     /// For a thread of its own. The newest runs come first, and any that cannot be read is left.
@@ -86,21 +106,45 @@ impl Watch {
 
     /// The newest first.
     pub fn names(&self) -> Result<Vec<String>> {
-        Ok(self.stamps()?.iter().map(|it| it.run.clone()).collect())
+        Ok(self.store.run_names()?.into_iter().rev().collect())
     }
 
     /// The newest first.
     pub fn runs(&self) -> Result<Vec<Arc<RunListing>>> {
-        let mut listings = lock(&self.listings);
-        let listing = |stamp: &Stamp| match listings.get(&stamp.run) {
-            Some((then, listing)) if then == stamp => Ok(Some(listing.clone())),
-            _ => {
-                let listing = self.store.run_entry(&stamp.run)?.map(|it| Arc::new(it.into()));
-                listings.extend(listing.clone().map(|it| (stamp.run.clone(), (stamp.clone(), it))));
-                Ok(listing)
+        let (mut listings, stamps) = (lock(&self.listings), self.stamps()?);
+        let by_name = HashMap::<_, _>::from_iter(stamps.iter().map(|it| (&it.run, it)));
+        listings.retain(|name, (then, _)| by_name.get(name) == Some(&&*then));
+        if listings.len() < stamps.len() {
+            for run in self.store.runs()?.into_iter().map(|it| it.plan) {
+                let stamp = by_name.get(&run.id).filter(|_| !listings.contains_key(&run.id));
+                if let Some(stamp) = stamp {
+                    let listing = RunListing::load(&self.store, &run)?;
+                    listings.insert(run.id.clone(), ((*stamp).clone(), listing.into()));
+                }
             }
-        };
-        self.stamps()?.iter().map(listing).filter_map(Result::transpose).collect()
+        }
+        Ok(stamps.iter().filter_map(|it| Some(listings.get(&it.run)?.1.clone())).collect())
+    }
+
+    /// The same for runs of the same tasks.
+    pub fn task_set(&self, name: &str) -> Result<Digest> {
+        let stamp = self.stamp(name)?;
+        if let Some((_, known)) = lock(&self.task_sets).get(name).filter(|it| it.0 == stamp) {
+            return Ok(*known);
+        }
+        let tasks = self.store.run(Some(name))?.tasks;
+        let set = Digest::of_value(&BTreeSet::from_iter(tasks.iter().map(|it| it.digest)));
+        lock(&self.task_sets).insert(name.into(), (stamp, set));
+        Ok(set)
+    }
+
+    /// The whole histories of a few trials, as they now are.
+    pub fn trials(
+        &self,
+        run: &Run,
+        slots: impl IntoIterator<Item = Slot>,
+    ) -> Result<Vec<(Slot, History)>> {
+        veiled_trials(&self.store, run, slots).collect()
     }
 
     pub fn results(&self, name: &str) -> Result<Arc<Results>> {
@@ -116,7 +160,9 @@ impl Watch {
         };
         let (results, mut all) = (kept.results.clone(), lock(&self.kept));
         all.push(kept);
-        while all.len() > 1 && all.iter().map(|it| it.growth.len()).sum::<usize>() > MAX_KEPT_TRIALS
+        while all.len() > 1
+            && all.iter().map(|it| it.growth.len() + it.results.run.tasks.len()).sum::<usize>()
+                > MAX_KEPT_TRIALS
         {
             all.remove(0);
         }
@@ -215,9 +261,9 @@ impl Watch {
     fn load(&self, stamp: Stamp) -> Result<Kept> {
         // A connection of its own, so that no other question waits for this one.
         let store = Store::open(self.store.folder())?;
-        let mut growth = store.growth(&stamp.run, store.run(Some(&stamp.run))?.size())?;
-        let results = veiled_results(&store, Some(&stamp.run))?;
-        growth.resize(results.trials.len(), 0);
+        let run = store.run(Some(&stamp.run))?;
+        let growth = store.growth(&run.id, run.size())?;
+        let results = Results::read(&store, run, veil_held_out)?;
         Ok(Kept { stamp, results: results.into(), growth })
     }
 
@@ -230,17 +276,16 @@ impl Watch {
         *run = plan;
         let growth = self.store.growth(&run.id, run.size())?;
         // Extending a run renumbers no trial.
-        let added = run.slots().into_iter().skip(trials.len());
-        trials.extend(added.map(|slot| (slot, History::default())));
+        let added = run.slots_from(trials.len() as u32 + 1);
+        trials.extend(added.map(|slot| (slot, Brief::default())));
         kept.growth.resize(trials.len(), 0);
-        for ((slot, history), (then, now)) in trials.iter_mut().zip(kept.growth.iter().zip(&growth))
-        {
-            if then != now {
-                *history = self.store.history(&run.id, slot.number)?;
-                if run.tasks[slot.task].held_out {
-                    veil(history);
-                }
-            }
+        let counts = trials.iter().zip(kept.growth.iter().zip(&growth));
+        let changed =
+            Vec::from_iter(counts.filter(|(_, (then, now))| then != now).map(|it| it.0.0));
+        let mut shared = Shared::default();
+        for trial in veiled_trials(&self.store, run, changed) {
+            let (slot, history) = trial?;
+            trials[slot.number as usize - 1].1 = Brief::of(&history, &mut shared);
         }
         Ok(Kept { stamp, growth, ..kept })
     }

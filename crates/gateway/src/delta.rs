@@ -82,8 +82,59 @@ impl Encoder {
     }
 }
 
-/// The next text of the series. `None` if the pieces are damaged or come to over `limit` bytes.
-pub(crate) fn decode(pieces: &[Piece], earlier: &[String], limit: usize) -> Option<String> {
+/// Takes the pieces of a whole series, and then gives its texts one by one.
+pub(crate) struct Decoder {
+    series: Vec<Vec<Piece>>,
+    /// For each text, the last that copies from it. It is kept until then.
+    last_uses: Vec<usize>,
+    texts: Vec<String>,
+    /// What is left of the limit, for the texts and for their pieces.
+    room: [usize; 2],
+}
+
+impl Decoder {
+    pub fn new(limit: usize) -> Self {
+        Self { series: Vec::new(), last_uses: Vec::new(), texts: Vec::new(), room: [limit; 2] }
+    }
+
+    /// `None` if the pieces are damaged, or pass the limit.
+    pub fn add(&mut self, pieces: Vec<Piece>) -> Option<()> {
+        let number = self.series.len();
+        self.last_uses.push(number);
+        for piece in &pieces {
+            let length = match *piece {
+                Piece::New(ref new) => new.len(),
+                Piece::Copy(source, start, end) => {
+                    *self.last_uses.get_mut(source)? = number;
+                    end.checked_sub(start)?
+                }
+            };
+            let [texts, own] = self.room;
+            self.room = [texts.checked_sub(length)?, own.checked_sub(size_of::<Piece>())?];
+        }
+        self.series.push(pieces);
+        Some(())
+    }
+
+    /// The next text. `None` if its pieces are damaged.
+    pub fn decode(&mut self) -> Option<String> {
+        let number = self.texts.len();
+        let pieces = std::mem::take(self.series.get_mut(number)?);
+        let text = decode(&pieces, &self.texts)?;
+        self.texts.push(if self.last_uses[number] > number { text.clone() } else { String::new() });
+        for piece in pieces {
+            if let Piece::Copy(source, ..) = piece
+                && self.last_uses[source] == number
+            {
+                self.texts[source] = String::new();
+            }
+        }
+        Some(text)
+    }
+}
+
+/// The next text of the series. `None` if the pieces are damaged.
+fn decode(pieces: &[Piece], earlier: &[String]) -> Option<String> {
     let mut text = String::new();
     for piece in pieces {
         match *piece {
@@ -93,9 +144,6 @@ pub(crate) fn decode(pieces: &[Piece], earlier: &[String], limit: usize) -> Opti
                 text.extend_from_within(start..end);
             }
             Piece::Copy(source, start, end) => text.push_str(earlier.get(source)?.get(start..end)?),
-        }
-        if text.len() > limit {
-            return None;
         }
     }
     Some(text)
@@ -131,7 +179,8 @@ mod tests {
             seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             (seed >> 33) as usize % bound
         };
-        let (mut encoder, mut decoded, mut text) = (Encoder::default(), Vec::new(), String::new());
+        let (mut encoder, mut texts, mut text) = (Encoder::default(), Vec::new(), String::new());
+        let mut decoder = Decoder::new(usize::MAX);
         for round in 0..200 {
             let start = text.floor_char_boundary(below(text.len() + 1));
             let end = text.floor_char_boundary(start + below(300));
@@ -142,17 +191,28 @@ mod tests {
                 0 => encoder.encode(&text),
                 _ => encoder.encode_growing(text.clone()),
             };
-            decoded.push(decode(&pieces, &decoded, usize::MAX).unwrap());
-            assert_eq!(decoded[round], text);
+            decoder.add(pieces).unwrap();
+            texts.push(text.clone());
         }
+        for text in texts {
+            assert_eq!(decoder.decode(), Some(text));
+        }
+        assert!(decoder.texts.iter().all(String::is_empty));
     }
 
     #[test]
     fn damaged_pieces_are_refused() {
-        let earlier = ["é".to_owned()];
-        for piece in [Piece::Copy(2, 0, 0), Piece::Copy(0, 0, 1), Piece::Copy(1, 0, 1)] {
-            assert_eq!(decode(&[piece], &earlier, 100), None);
+        let after = |piece, limit| {
+            let mut decoder = Decoder::new(limit);
+            decoder.add(vec![Piece::New("é".repeat(50))]).unwrap();
+            decoder.add(vec![piece])?;
+            decoder.decode().and_then(|_| decoder.decode())
+        };
+        let damaged = [(2, 0, 0), (0, 0, 1), (1, 0, 1), (0, 2, 0)];
+        for (source, start, end) in damaged {
+            assert_eq!(after(Piece::Copy(source, start, end), 1000), None);
         }
-        assert_eq!(decode(&[Piece::Copy(0, 0, 2)], &earlier, 1), None);
+        assert_eq!(after(Piece::Copy(0, 0, 2), 101), None);
+        assert_eq!(after(Piece::Copy(0, 0, 2), 102).as_deref(), Some("é"));
     }
 }

@@ -42,21 +42,20 @@ pub(crate) struct History {
 
 /// Each request repeats the conversation so far, so reading them all whole takes quadratic time.
 #[derive(Default)]
-pub(crate) struct Skimmer<'a>(Vec<Middle<'a>>);
+pub(crate) struct Skimmer(Vec<Middle>);
 
 /// The items that a request need not have read, if it begins as an earlier one did.
-#[derive(Clone, Copy)]
-struct Middle<'a> {
+struct Middle {
     /// The earlier request, up to one of its last replies.
-    known: &'a str,
+    known: String,
     /// Where its first reply begins, and how many turns come before that.
     start: usize,
     turns: usize,
 }
 
-impl<'a> Skimmer<'a> {
-    pub fn read(&mut self, request: &'a str) -> History {
-        let found = self.0.iter().rposition(|it| request.starts_with(it.known));
+impl Skimmer {
+    pub fn read(&mut self, request: &str) -> History {
+        let found = self.0.iter().rposition(|it| request.starts_with(&it.known));
         if let Some(middle) = found.map(|it| self.0.remove(it)) {
             let text = [&request[..middle.start], &request[middle.known.len()..]].concat();
             let history = History::read(&text);
@@ -72,7 +71,7 @@ impl<'a> Skimmer<'a> {
     }
 
     /// `history` was read from `text`, which is `request` or lacks its middle.
-    fn remember(&mut self, request: &'a str, text: &str, history: &History) -> Option<()> {
+    fn remember(&mut self, request: &str, text: &str, history: &History) -> Option<()> {
         let (first, last) =
             (history.replies.first()?, history.replies.iter().nth_back(LAST_REPLIES - 1)?);
         let fields: HashMap<String, &RawValue> = serde_json::from_str(text).ok()?;
@@ -80,7 +79,7 @@ impl<'a> Skimmer<'a> {
         let ([list], false) = (&lists[..], history.has_late_tools) else { return None };
         let items: Vec<&RawValue> = serde_json::from_str(list.get()).ok()?;
         let place = |item: usize| items[item].get().as_ptr().addr() - text.as_ptr().addr();
-        let known = &request[..place(last.0) + request.len() - text.len()];
+        let known = request[..place(last.0) + request.len() - text.len()].to_owned();
         self.0.drain(..self.0.len().saturating_sub(RECENT));
         self.0.push(Middle { known, start: place(first.0), turns: first.1 });
         Some(())

@@ -1,17 +1,19 @@
 //! A trial's calls, kept as one blob: a zstd frame for each, holding a line of JSON.
 
+use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
 
 use serde::{Deserialize, Serialize};
 use trialrun_core::{Blobs, Context, Digest, Error, Model, Result, Timestamp, Usage};
 
-use crate::delta::{self, Encoder, Piece};
+use crate::delta::{Decoder, Encoder, Piece};
 use crate::{Endpoint, Exceeded};
 
 /// Of one trial's recording, as stored.
 const MAX_STORED_BYTES: usize = 128 << 20;
 /// Of all its requests and answers, written out in full.
 const MAX_EXPANDED_BYTES: usize = 2 << 30;
+const DAMAGED: &str = "it is damaged";
 
 /// A request and what the agent was given for it. Retries are not kept.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -120,29 +122,44 @@ impl Recorder {
 }
 
 pub fn recorded_calls(blobs: &dyn Blobs, recording: Digest) -> Result<Vec<Call>> {
+    let mut calls = Vec::new();
+    each_call(blobs, recording, |call| calls.push(call)).map(|()| calls)
+}
+
+/// By number. Each request repeats the conversation so far, so few are in memory at once.
+pub(crate) fn each_call(
+    blobs: &dyn Blobs,
+    recording: Digest,
+    mut take: impl FnMut(Call),
+) -> Result<()> {
     let action = format!("cannot read the recording {}", recording.short());
     let text = zstd::Decoder::new(blobs.open(recording)?).context(&action)?;
     let text = BufReader::new(text.take(2 * MAX_EXPANDED_BYTES as u64));
-    let (mut calls, mut texts, mut room) = (Vec::new(), Vec::new(), MAX_EXPANDED_BYTES);
-    let mut tries = None;
+    let (mut calls, mut texts, mut tries) = (Vec::new(), Decoder::new(MAX_EXPANDED_BYTES), None);
     for line in text.split(b'\n') {
         let line: Line = serde_json::from_slice(&line.context(&action)?).context(&action)?;
         tries = line.tries.or(tries);
         let Some(call) = line.call else { continue };
         for pieces in [line.request, line.answer] {
-            let text =
-                delta::decode(&pieces, &texts, room).ok_or("it is damaged").context(&action)?;
-            room -= text.len();
-            texts.push(text);
+            texts.add(pieces).ok_or(DAMAGED).context(&action)?;
         }
         calls.push(call);
     }
-    for (call, [request, answer]) in calls.iter_mut().zip(texts.as_chunks_mut().0) {
-        (call.request, call.answer) = (std::mem::take(request), std::mem::take(answer));
-        call.of_try = tries.as_ref().and_then(|it| it.of(call));
+    // They were recorded in the order that they ended.
+    let mut order = Vec::from_iter(0..calls.len());
+    order.sort_by_key(|it| calls[*it].number);
+    let (mut order, mut early) = (order.into_iter().peekable(), HashMap::new());
+    for (place, mut call) in calls.into_iter().enumerate() {
+        let mut next = || texts.decode().ok_or(DAMAGED).context(&action);
+        (call.request, call.answer) = (next()?, next()?);
+        call.of_try = tries.as_ref().and_then(|it| it.of(&call));
+        early.insert(place, call);
+        while let Some(due) = order.peek().and_then(|it| early.remove(it)) {
+            order.next();
+            take(due);
+        }
     }
-    calls.sort_by_key(|call| call.number);
-    Ok(calls)
+    Ok(())
 }
 
 /// Every blob that a recording needs, itself included.

@@ -1,9 +1,10 @@
 //! Rebuilds a trial's trajectory, in Harbor's ATIF, from its recorded calls.
 
 use serde_json::{Value, json};
-use trialrun_core::{Model, Usage};
+use trialrun_core::{Blobs, Digest, Model, Result, Usage};
 
 use crate::history::{History, Skimmer, Turn};
+use crate::record::each_call;
 use crate::{Action, Call, Reply, ToolCall, Try, list};
 
 /// Calls that each carry on from the one before.
@@ -28,14 +29,48 @@ pub fn trajectory(
     session_id: &str,
     instruction: &str,
 ) -> Value {
-    let mut threads: Vec<Thread> = Vec::new();
-    let (mut usage, mut skimmer) = (Usage::default(), Skimmer::default());
-    for call in calls {
-        usage += call.usage;
+    let mut talk = Talk::default();
+    calls.iter().for_each(|call| talk.add(call));
+    in_atif(talk, agent_name, agent_version, session_id, instruction)
+}
+
+/// The same, without holding all the calls in memory.
+pub fn recorded_trajectory(
+    blobs: &dyn Blobs,
+    recording: Option<Digest>,
+    agent_name: &str,
+    agent_version: &str,
+    session_id: &str,
+    instruction: &str,
+) -> Result<Value> {
+    let mut talk = Talk::default();
+    recording.map_or(Ok(()), |it| each_call(blobs, it, |call| talk.add(&call)))?;
+    Ok(in_atif(talk, agent_name, agent_version, session_id, instruction))
+}
+
+#[derive(Default)]
+struct Talk {
+    threads: Vec<Thread>,
+    usage: Usage,
+    skimmer: Skimmer,
+}
+
+impl Talk {
+    fn add(&mut self, call: &Call) {
+        self.usage += call.usage;
         if call.status < 300 && matches!(call.endpoint.action, Action::Generate | Action::Stream) {
-            add_call(&mut threads, call, skimmer.read(&call.request));
+            add_call(&mut self.threads, call, self.skimmer.read(&call.request));
         }
     }
+}
+
+fn in_atif(
+    Talk { threads, usage, .. }: Talk,
+    agent_name: &str,
+    agent_version: &str,
+    session_id: &str,
+    instruction: &str,
+) -> Value {
     let document = |threads: &mut [Thread], usage: Usage| {
         let mut steps: Vec<_> = threads.iter_mut().flat_map(|it| it.steps.drain(..)).collect();
         if steps.is_empty() {

@@ -5,20 +5,16 @@ use std::ops::RangeInclusive;
 
 use rusqlite::{Connection, OptionalExtension};
 use serde::de::DeserializeOwned;
-use trialrun_core::{
-    Context, Digest, Error, Event, History, Result, Run, Timestamp, Trial, Verdict,
-};
+use trialrun_core::{Context, Digest, Error, Event, History, Result, Run, Slot, Trial, Verdict};
 
 use crate::{Entry, READ, Store, WRITE, lock, reviews};
 
 /// The kind of entry that marks a run as made elsewhere.
 pub const IMPORTED: &str = "imported run";
 
-/// A run with the number of its trials in each status, by the newest verdicts.
-pub struct RunEntry {
-    pub run: Run,
-    pub statuses: BTreeMap<String, usize>,
-}
+/// So many trials are read at a time, if no more than [`MAX_GAP`] numbers part one from the next.
+const BATCH: usize = 256;
+const MAX_GAP: u32 = 16;
 
 impl Store {
     /// Commits the events of one run together. The caller holds the run's [`Lease`](crate::Lease).
@@ -62,14 +58,6 @@ impl Store {
         Ok(self.entry::<Digest>(IMPORTED, run)?.is_some())
     }
 
-    /// The names of the runs that were begun at that instant.
-    pub fn runs_created(&self, at: Timestamp) -> Result<Vec<String>> {
-        lock(&self.reader)
-            .prepare("SELECT name FROM runs WHERE plan ->> 'created' = ?")
-            .and_then(|mut it| it.query_map([at.to_string()], |row| row.get(0))?.collect())
-            .context(READ)
-    }
-
     pub fn has_run(&self, name: &str) -> Result<bool> {
         let query = lock(&self.reader)
             .prepare("SELECT 1 FROM runs WHERE name = ?")
@@ -79,7 +67,8 @@ impl Store {
 
     /// The run of that name, or the newest.
     pub fn run(&self, name: Option<&str>) -> Result<Run> {
-        let query = "SELECT plan FROM runs WHERE ?1 IS NULL OR name = ?1 ORDER BY id DESC LIMIT 1";
+        let query = "SELECT plan FROM runs
+            WHERE name = coalesce(?, (SELECT name FROM runs ORDER BY id DESC LIMIT 1))";
         let plan = lock(&self.reader).query_row(query, [name], |row| row.get::<_, String>(0));
         match (plan.optional().context(READ)?, name) {
             (Some(plan), _) => {
@@ -93,63 +82,54 @@ impl Store {
         }
     }
 
-    /// Oldest first.
-    pub fn runs(&self) -> Result<Vec<RunEntry>> {
-        self.run_entries(None)
-    }
-
-    /// Nothing if there is no run of that name.
-    pub fn run_entry(&self, name: &str) -> Result<Option<RunEntry>> {
-        self.run_entries(Some(name)).map(|mut it| it.pop())
-    }
-
-    fn run_entries(&self, name: Option<&str>) -> Result<Vec<RunEntry>> {
-        let reader = lock(&self.reader);
-        let read = || -> Result<_, Box<dyn std::error::Error>> {
-            // With `max`, SQLite takes the other columns from the row that has the maximum.
-            let mut count = reader.prepare(
-                "SELECT status, count(*) FROM
-                 (SELECT status, max(rowid) FROM verdicts WHERE run = ? GROUP BY number) GROUP BY status",
-            )?;
-            let query = "SELECT id, plan FROM runs WHERE ?1 IS NULL OR name = ?1 ORDER BY id";
-            let (mut runs, mut entries) = (reader.prepare(query)?, Vec::new());
-            for row in
-                runs.query_map([name], |row| Ok((row.get::<_, i64>(0)?, row.get::<_, String>(1)?)))?
-            {
-                let (id, plan) = row?;
-                let statuses = count
-                    .query_map([id], |row| Ok((row.get(0)?, row.get::<_, u32>(1)? as usize)))?;
-                entries.push(RunEntry {
-                    run: serde_json::from_str(&plan)?,
-                    statuses: statuses.collect::<Result<_, _>>()?,
-                });
-            }
-            Ok(entries)
-        };
-        let mut entries = read().context(READ)?;
-        drop(reader);
-        self.mark_held_out(entries.iter_mut().map(|it| &mut it.run)).map(|()| entries)
-    }
-
     /// One for each of the run's slots, in their order.
     pub fn histories(&self, run: &Run) -> Result<Vec<History>> {
-        self.histories_of(&run.id, 1..=run.size() as u32)
+        self.histories_of(&run.id, &Vec::from_iter(1..=run.size() as u32))
     }
 
     pub fn history(&self, run: &str, number: u32) -> Result<History> {
-        Ok(self.histories_of(run, number..=number)?.remove(0))
+        Ok(self.histories_of(run, &[number])?.remove(0))
     }
 
-    fn histories_of(&self, run: &str, numbers: RangeInclusive<u32>) -> Result<Vec<History>> {
-        let mut histories = vec![History::default(); numbers.clone().count()];
+    /// The histories of these slots, with few in memory at once.
+    pub fn trials<'a>(
+        &'a self,
+        run: &'a str,
+        slots: impl IntoIterator<Item = Slot>,
+    ) -> impl Iterator<Item = Result<(Slot, History)>> {
+        let mut slots = slots.into_iter().peekable();
+        let batches = std::iter::from_fn(move || {
+            let mut batch = vec![slots.next()?];
+            while batch.len() < BATCH {
+                let last = batch[batch.len() - 1].number;
+                let is_near = |it: &Slot| it.number > last && it.number - last <= MAX_GAP;
+                let Some(slot) = slots.next_if(is_near) else { break };
+                batch.push(slot);
+            }
+            Some(batch)
+        });
+        batches.flat_map(move |batch| {
+            let numbers = Vec::from_iter(batch.iter().map(|it| it.number));
+            match self.histories_of(run, &numbers) {
+                Ok(histories) => Vec::from_iter(batch.into_iter().zip(histories).map(Ok)),
+                Err(error) => vec![Err(error)],
+            }
+        })
+    }
+
+    /// The numbers ascend.
+    fn histories_of(&self, run: &str, numbers: &[u32]) -> Result<Vec<History>> {
+        let mut all = vec![History::default(); numbers.len()];
+        let span = numbers.first().map_or(1, |it| *it)..=numbers.last().map_or(0, |it| *it);
+        let place = |number: u32| numbers.binary_search(&number).ok();
         let mut reader = lock(&self.reader);
         // One snapshot, so that no verdict is seen without its try.
-        let snapshot = reader.savepoint().context(READ)?;
-        each(&snapshot, "tries", run, &numbers, |at, it| add(&mut histories[at].tries, it))?;
-        each(&snapshot, "verdicts", run, &numbers, |at, it| add(&mut histories[at].verdicts, it))?;
-        each(&snapshot, "reviews", run, &numbers, |at, it| add(&mut histories[at].reviews, it))?;
-        each(&snapshot, "readings", run, &numbers, |at, it| add(&mut histories[at].readings, it))?;
-        Ok(histories)
+        let now = reader.savepoint().context(READ)?;
+        each(&now, "tries", run, &span, place, |at, it| add(&mut all[at].tries, it))?;
+        each(&now, "verdicts", run, &span, place, |at, it| add(&mut all[at].verdicts, it))?;
+        each(&now, "reviews", run, &span, place, |at, it| add(&mut all[at].reviews, it))?;
+        each(&now, "readings", run, &span, place, |at, it| add(&mut all[at].readings, it))?;
+        Ok(all)
     }
 }
 
@@ -194,12 +174,13 @@ fn insert_verdict(ledger: &Connection, run: &str, number: u32, verdict: &Verdict
     Ok(())
 }
 
-/// Gives each record with its trial's place in `numbers`, oldest first.
+/// Gives each record of a trial that has a `place`, with that, oldest first.
 pub(crate) fn each<T: DeserializeOwned>(
     ledger: &Connection,
     table: &str,
     run: &str,
     numbers: &RangeInclusive<u32>,
+    place: impl Fn(u32) -> Option<usize>,
     mut take: impl FnMut(usize, T),
 ) -> Result<()> {
     let mut read = || -> Result<_, Box<dyn std::error::Error>> {
@@ -210,8 +191,8 @@ pub(crate) fn each<T: DeserializeOwned>(
         ))?;
         let mut rows = query.query((run, numbers.start(), numbers.end()))?;
         while let Some(row) = rows.next()? {
-            let index = row.get::<_, u32>(0)? - numbers.start();
-            take(index as usize, serde_json::from_str(row.get_ref(1)?.as_str()?)?);
+            let Some(at) = place(row.get(0)?) else { continue };
+            take(at, serde_json::from_str(row.get_ref(1)?.as_str()?)?);
         }
         Ok(())
     };

@@ -9,9 +9,11 @@
 //! ```
 
 mod blobs;
+mod extracts;
 mod frames;
 mod lease;
 mod ledger;
+mod outline;
 mod register;
 mod reviews;
 mod schema;
@@ -25,9 +27,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rusqlite::Connection;
 use trialrun_core::{Context, Error, Result};
 
+pub use extracts::Extract;
 pub use frames::Blob;
 pub use lease::{Holder, Lease, Running};
-pub use ledger::RunEntry;
+pub use outline::Outline;
 pub use register::Entry;
 pub use reviews::Glance;
 pub use stamp::Stamp;

@@ -54,7 +54,8 @@ impl Store {
     /// By the trial's number, oldest first.
     pub fn reviews(&self, run: &str) -> Result<BTreeMap<u32, Vec<Review>>> {
         let mut all = BTreeMap::<_, Vec<_>>::new();
-        each(&lock(&self.reader), "reviews", run, &(0..=u32::MAX), |number, review| {
+        let place = |number: u32| Some(number as usize);
+        each(&lock(&self.reader), "reviews", run, &(0..=u32::MAX), place, |number, review| {
             all.entry(number as u32).or_default().push(review);
         })?;
         Ok(all)

@@ -1,13 +1,15 @@
 //! The ledger's tables, and the steps that bring an older ledger up to date.
 
+use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use trialrun_core::{Error, Result};
 
 /// The schema's version is the number of these that have been applied. Only ever append.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     "
     CREATE TABLE runs (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, plan TEXT NOT NULL);
     CREATE TABLE tries (run INTEGER NOT NULL, number INTEGER NOT NULL, record TEXT NOT NULL);
@@ -35,6 +37,12 @@ const MIGRATIONS: [&str; 3] = [
     CREATE TABLE readings (run INTEGER NOT NULL, number INTEGER NOT NULL, record TEXT NOT NULL);
     CREATE INDEX readings_by_trial ON readings (run, number);
 ",
+    r#"
+    CREATE INDEX runs_in_outline ON runs (
+        name, json_set(plan, '$.tasks', json_array()), instr(plan, '"held_out":true')
+    );
+    CREATE TABLE extracts (blob BLOB PRIMARY KEY, rules BLOB NOT NULL, value TEXT NOT NULL);
+"#,
 ];
 
 /// How long to wait for another process's commit.
@@ -59,6 +67,11 @@ pub fn connect(path: &Path) -> Result<Connection> {
         }
     }
     if version > MIGRATIONS.len() {
+        // Closing would fold in a log that the newer program left.
+        let has_log = fs::metadata(path.with_extension("sqlite-wal")).is_ok_and(|it| it.len() > 0);
+        connection
+            .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)
+            .map_err(Error::new)?;
         let message = format!(
             "its format is version {version}, and this trialrun reads up to {}",
             MIGRATIONS.len()
@@ -90,8 +103,6 @@ fn migrate(connection: &mut Connection) -> rusqlite::Result<usize> {
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
-
     use super::*;
     use crate::{LEDGER, Store};
 
@@ -107,6 +118,39 @@ mod tests {
         assert!(error.message.contains(&format!("its format is version {newer}")), "{error}");
         assert_eq!(error.hint.as_deref(), Some("upgrade trialrun"));
         assert!(fs::read(&ledger).unwrap() == before);
+    }
+
+    #[test]
+    fn the_runs_of_an_older_ledger_are_listed_without_reading_their_tasks() {
+        let folder = tempfile::tempdir().unwrap();
+        let old = Connection::open(folder.path().join(LEDGER)).unwrap();
+        MIGRATIONS[..3].iter().for_each(|step| old.execute_batch(step).unwrap());
+        old.pragma_update(None, "user_version", 3).unwrap();
+        let digest = trialrun_core::Digest::of(b"");
+        for (name, held_out) in [("open", false), ("closed", true)] {
+            let task = serde_json::json!({
+                "name": "t", "held_out": held_out, "record": digest, "digest": digest, "judge": digest,
+            });
+            let plan = serde_json::json!({
+                "id": name, "created": "2026-01-01T00:00:00Z", "version": "0.1.0", "tasks": [task],
+                "agents": [], "waves": [{"tasks": 1, "attempts": 2}], "seed": u64::MAX,
+                "settings": trialrun_core::Settings::default(),
+            });
+            let insert = "INSERT INTO runs (name, plan) VALUES (?, ?)";
+            old.execute(insert, (name, plan.to_string())).unwrap();
+        }
+        drop(old);
+        let store = Store::open(folder.path()).unwrap();
+        let runs = store.runs().unwrap();
+        let found = Vec::from_iter(runs.iter().map(|it| (&*it.plan.id, it.may_hold_out)));
+        assert_eq!(found, [("open", false), ("closed", true)]);
+        let mut whole = store.run(Some("open")).unwrap();
+        assert_eq!(std::mem::take(&mut whole.tasks).len(), 1);
+        assert_eq!(runs[0].plan, whole);
+        let explain = format!("EXPLAIN QUERY PLAN {}", crate::outline::QUERY);
+        let way: String =
+            crate::lock(&store.reader).query_row(&explain, [], |it| it.get(3)).unwrap();
+        assert!(way.contains("COVERING INDEX runs_in_outline"), "{way}");
     }
 
     #[test]

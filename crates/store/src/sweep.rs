@@ -60,7 +60,7 @@ impl Sweep<'_> {
         let snapshot = reader.transaction().context(READ)?;
         let mut read = || -> rusqlite::Result<()> {
             let tables: Vec<String> = snapshot
-                .prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND name != 'blobs'")?
+                .prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN ('blobs', 'extracts')")?
                 .query_map([], |row| row.get(0))?
                 .collect::<Result<_, _>>()?;
             let doomed = "SELECT id FROM runs WHERE name IN (SELECT value FROM json_each(?1))";
@@ -127,7 +127,15 @@ impl Sweep<'_> {
         for path in files {
             fs::remove_file(&path).context(format_args!("cannot remove {}", path.display()))?;
         }
+        let mut extracted: Vec<Digest> = lock(&self.store.reader)
+            .prepare("SELECT blob FROM extracts")
+            .and_then(|mut it| it.query_map([], |row| row.get(0).map(Digest))?.collect())
+            .context(READ)?;
+        extracted.retain(|it| !needed.contains(it));
         self.store.commit(|ledger| {
+            let mut forget =
+                ledger.prepare("DELETE FROM extracts WHERE blob = ?").context(WRITE)?;
+            extracted.iter().try_for_each(|it| forget.execute([it.0]).map(drop)).context(WRITE)?;
             let mut delete = ledger.prepare("DELETE FROM blobs WHERE digest = ?").context(WRITE)?;
             inline.iter().try_for_each(|it| delete.execute([it.0.0]).map(drop)).context(WRITE)
         })?;

@@ -3,6 +3,9 @@ use trialrun_core::Usage;
 
 use crate::one_line;
 
+/// Of a list, so many are named and the rest counted.
+pub(crate) const NAMED: usize = 3;
+
 /// An enum's name as JSON has it.
 pub fn word(value: &impl Serialize) -> String {
     serde_json::to_value(value)
@@ -48,8 +51,12 @@ pub fn cost(usage: &Usage) -> String {
 
 /// The first few, and how many more there are.
 pub fn some_of(names: &[impl AsRef<str>]) -> String {
-    let shown: Vec<_> = names.iter().take(3).map(|it| one_line(it.as_ref())).collect();
-    match names.len() - shown.len() {
+    first_of(names, names.len())
+}
+
+pub(crate) fn first_of(names: &[impl AsRef<str>], all: usize) -> String {
+    let shown: Vec<_> = names.iter().take(NAMED).map(|it| one_line(it.as_ref())).collect();
+    match all - shown.len() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
     }

@@ -22,7 +22,7 @@ pub fn tasks(test: &Test, pairs: &[&Pair]) -> Vec<TaskChange> {
     let scale = &test.scale;
     let change = |pair: &&Pair| {
         let marked = |side: usize| {
-            pair.sides[side].iter().filter_map(|it| Some((scale.mark(it.history).value()?, it)))
+            pair.sides[side].iter().filter_map(|it| Some((scale.mark(it.brief).value()?, it)))
         };
         let [a, b] = [0, 1].map(|side| mean(marked(side).map(|it| it.0)));
         let (a, b) = a.zip(b).filter(|(a, b)| (a - b).abs() > 1e-12)?;

@@ -8,7 +8,6 @@ mod test;
 mod unlike;
 
 use std::collections::HashSet;
-use std::panic::resume_unwind;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -23,6 +22,7 @@ pub use test::Remedy;
 pub use unlike::Allowance;
 
 use crate::pool::{Attempt, Pool, Source, TaskIndex, imports};
+use crate::shares::in_shares;
 use crate::summary::{clusters, mean};
 use crate::{Effort, Overclaim, Results, TaskScores};
 use scale::Scale;
@@ -287,11 +287,11 @@ impl<'a> Study<'a> {
     fn side(&self, side: usize, used: &[&Pair<'a>]) -> Side {
         let scale = &self.test.scale;
         let all = || self.test.pairs.iter().flat_map(|pair| &pair.sides[side]);
-        let value = |attempt: &Attempt| scale.mark(attempt.history).value();
+        let value = |attempt: &Attempt| scale.mark(attempt.brief).value();
         let scores = |(task, pair): (usize, &&Pair<'a>)| TaskScores {
             task,
             cluster: pair.cluster,
-            attempts: pair.sides[side].iter().map(|it| it.history).collect(),
+            attempts: pair.sides[side].iter().map(|it| it.brief).collect(),
         };
         let tasks: Vec<_> = used.iter().enumerate().map(scores).collect();
         let means = used.iter().filter_map(|pair| mean(pair.sides[side].iter().filter_map(value)));
@@ -301,7 +301,7 @@ impl<'a> Study<'a> {
             mean: mean(means).map(|it| scale.raw(it)),
             trials: all().count(),
             missing: all().filter(|it| value(it).is_none()).count(),
-            suspect: all().filter(|it| it.history.status() == Status::Suspect).count(),
+            suspect: all().filter(|it| it.brief.status == Status::Suspect).count(),
             effort: Effort::of(&tasks),
             overclaim: Overclaim::of(tasks.iter().flat_map(|it| &it.attempts).copied()),
         }
@@ -318,16 +318,11 @@ pub(crate) fn load_runs<'n>(
     if names.len() < 2 {
         return Ok(vec![Results::load(store, names.first().copied())?.into()]);
     }
-    // A store reads one thing at a time, so each thread opens its own.
-    let load = |names: &[&str]| {
-        let store = Store::open(store.folder())?;
-        names.iter().map(|it| Results::load(&store, Some(it))).collect::<Result<Vec<_>>>()
-    };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|scope| {
-        let shares = names.chunks(names.len().div_ceil(cores));
-        let threads: Vec<_> = shares.map(|it| scope.spawn(move || load(it))).collect();
-        let loaded = threads.into_iter().map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
-        Ok(loaded.collect::<Result<Vec<_>>>()?.into_iter().flatten().map(Arc::new).collect())
-    })
+    let mut runs = Vec::from_iter(names.into_iter().map(|name| (name, None)));
+    in_shares(store, &mut runs, 1, |store, share| {
+        share.iter_mut().try_for_each(|(name, results)| {
+            Results::load(store, Some(*name)).map(|it| *results = Some(Arc::new(it)))
+        })
+    })?;
+    Ok(runs.into_iter().filter_map(|it| it.1).collect())
 }

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use trialrun_core::{Direction, Error, History, Result, Status};
+use trialrun_core::{Direction, Error, Result, Status};
 use trialrun_store::Store;
 
 use super::CompareOptions;
 use super::test::Pair;
-use crate::Mark;
+use crate::{Brief, Mark};
 
 pub struct Scale {
     metric: Option<String>,
@@ -22,10 +22,9 @@ impl Scale {
         let Some(name) = &options.metric else {
             return Ok(Self { metric: None, direction: Direction::Maximize, low: 0.0, high: 1.0 });
         };
-        let verdicts =
-            pairs.iter().flat_map(Pair::attempts).filter_map(|it| it.history.verdicts.last());
-        let known: BTreeSet<_> =
-            verdicts.flat_map(|it| it.metrics.keys()).map(String::as_str).collect();
+        let metrics = pairs.iter().flat_map(Pair::attempts).flat_map(|it| it.brief.metrics());
+        let mut known = BTreeSet::new();
+        known.extend(metrics.map(|it| it.0));
         if !known.contains(&**name) {
             let known = Vec::from_iter(known.into_iter().take(20)).join(", ");
             return Err(Error::new(format!("no trial has a metric `{name}`"))
@@ -33,14 +32,14 @@ impl Scale {
         }
         // A task without any verdict yet may turn out to have the metric.
         pairs.retain(|pair| {
-            pair.attempts().any(|it| raw(it.history, name).is_some())
+            pair.attempts().any(|it| raw(it.brief, name).is_some())
                 || pair.attempts().all(|it| it.basis().is_none())
         });
         let (mut directions, mut judges, mut ends) = (Vec::new(), HashSet::new(), Vec::new());
         for attempt in pairs.iter().flat_map(Pair::attempts) {
             // What a suspect reported must not stretch the scale.
             ends.extend(
-                raw(attempt.history, name).filter(|_| attempt.history.status() != Status::Suspect),
+                raw(attempt.brief, name).filter(|_| attempt.brief.status != Status::Suspect),
             );
             if judges.insert(attempt.task().judge)
                 && let Some(declared) = attempt.task().load(store)?.judge.scoring.metrics.get(name)
@@ -64,17 +63,17 @@ impl Scale {
     }
 
     /// A suspect gets the worst value.
-    pub fn mark(&self, history: &History) -> Mark {
-        match (&self.metric, history.status()) {
-            (None, _) | (_, Status::Suspect) => Mark::of(history),
-            (_, status) => Mark::new(status, self.claimed(history)),
+    pub fn mark(&self, brief: &Brief) -> Mark {
+        match (&self.metric, brief.status) {
+            (None, _) | (_, Status::Suspect) => brief.mark(),
+            (_, status) => Mark::new(status, self.claimed(brief)),
         }
     }
 
     /// What a suspect would get if it were cleared.
-    pub fn claimed(&self, history: &History) -> Option<f64> {
-        let Some(name) = &self.metric else { return history.verdicts.last()?.claimed };
-        Some(self.directed(((raw(history, name)? - self.low) / self.span()).clamp(0.0, 1.0)))
+    pub fn claimed(&self, brief: &Brief) -> Option<f64> {
+        let Some(name) = &self.metric else { return brief.claimed() };
+        Some(self.directed(((raw(brief, name)? - self.low) / self.span()).clamp(0.0, 1.0)))
     }
 
     pub fn span(&self) -> f64 {
@@ -95,6 +94,6 @@ impl Scale {
     }
 }
 
-fn raw(history: &History, name: &str) -> Option<f64> {
-    history.verdicts.last()?.metrics.get(name).copied()
+fn raw(brief: &Brief, name: &str) -> Option<f64> {
+    brief.metrics().find(|it| it.0 == name).map(|it| it.1)
 }

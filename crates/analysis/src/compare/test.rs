@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
-use trialrun_core::{History, Status};
+use trialrun_core::Status;
 use trialrun_stats::{self as stats, Estimate, Observation, Paired, TaskAttempts};
 
 use super::scale::Scale;
@@ -88,11 +88,11 @@ impl<'a> Test<'a> {
         let task = |pair: &Pair| pair.sides[0][0].slot.task;
         let compared: HashSet<_> = self.pairs.iter().map(task).collect();
         let mut race = race.clone();
-        race.advance(|slot| match results.history(slot) {
-            history if compared.contains(&slot.task) => {
-                self.mark(history, usize::from(slot.agent != *a), what)
+        race.advance(|slot| match results.brief(slot) {
+            brief if compared.contains(&slot.task) => {
+                self.mark(brief, usize::from(slot.agent != *a), what)
             }
-            history => Mark::new(history.status(), None),
+            brief => Mark::new(brief.status, None),
         });
         let ((paired, tasks), places) = (race.latest(), task_places(&results.run));
         used.retain(|pair| places[task(pair)] < tasks);
@@ -134,19 +134,19 @@ impl<'a> Test<'a> {
     }
 
     fn values(&self, pair: &Pair, side: usize, what: What) -> impl Iterator<Item = f64> {
-        pair.sides[side].iter().filter_map(move |it| self.mark(it.history, side, what).value())
+        pair.sides[side].iter().filter_map(move |it| self.mark(it.brief, side, what).value())
     }
 
-    fn mark(&self, history: &History, side: usize, what: What) -> Mark {
-        let mark = self.scale.mark(history);
+    fn mark(&self, brief: &crate::Brief, side: usize, what: What) -> Mark {
+        let mark = self.scale.mark(brief);
         match what {
             What::MissingFavour(favoured) if mark.value().is_none() => {
                 Mark::Value(f64::from(side == favoured))
             }
             What::SuspectsCleared(cleared)
-                if cleared == side && history.status() == Status::Suspect =>
+                if cleared == side && brief.status == Status::Suspect =>
             {
-                Mark::Value(self.scale.claimed(history).unwrap_or(1.0))
+                Mark::Value(self.scale.claimed(brief).unwrap_or(1.0))
             }
             _ => mark,
         }

@@ -113,8 +113,7 @@ impl Why<'_> {
 fn grading<'a, I: Iterator<Item = Attempt<'a>>>(all: impl Fn() -> I) -> Option<Reason> {
     let graded = || all().filter(|it| it.basis().is_some());
     // A verdict that could not be regraded still names its older judge.
-    let judge =
-        |it: Attempt| it.history.verdicts.last().and_then(|it| it.judge).unwrap_or(it.task().judge);
+    let judge = |it: Attempt| it.brief.judge.unwrap_or(it.task().judge);
     let by_model = graded().any(|it| it.basis() == Some(Basis::ModelGraded));
     if varies(graded().map(judge)) || varies(graded().filter_map(|it| it.task().judge_image)) {
         Some((

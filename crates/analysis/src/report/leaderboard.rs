@@ -42,7 +42,7 @@ impl Leaderboard {
             entrants.iter().zip(summary).partition(|it| it.1.mean.is_some());
         let ranked: Vec<_> = ranked.into_iter().map(|it| it.0).collect();
         let is_scored = |task: usize, entrant: &Entrant| {
-            entrant.pool.tasks[task].iter().any(|it| it.history.score().is_some())
+            entrant.pool.tasks[task].iter().any(|it| it.brief.score.is_some())
         };
         let shared: Vec<_> = (0..clusters.len())
             .filter(|task| !ranked.is_empty() && ranked.iter().all(|it| is_scored(*task, it)))

@@ -33,7 +33,7 @@ pub struct ReportOptions {
     pub by: Vec<String>,
     /// The k of pass@k and pass^k, in place of the usual ones.
     pub pass_k: Vec<usize>,
-    /// Reads every recording, which takes long on large runs.
+    /// Reads each recording that has not been read before, which takes long on large runs.
     pub traces: bool,
 }
 
@@ -66,7 +66,7 @@ impl Entrant<'_> {
         let scores = |task: usize| TaskScores {
             task,
             cluster: clusters[task],
-            attempts: self.pool.tasks[task].iter().map(|it| it.history).collect(),
+            attempts: self.pool.tasks[task].iter().map(|it| it.brief).collect(),
         };
         tasks.into_iter().map(scores).filter(|it| !it.attempts.is_empty()).collect()
     }
@@ -114,10 +114,7 @@ impl Report {
 fn task_versions(runs: &[Arc<Results>]) -> TaskIndex<'_> {
     let mut by_model = HashSet::new();
     for results in runs {
-        let graded = results
-            .trials
-            .iter()
-            .filter(|it| it.1.verdicts.last().is_some_and(|it| it.basis == Basis::ModelGraded));
+        let graded = results.trials.iter().filter(|it| it.1.basis == Basis::ModelGraded);
         by_model.extend(graded.map(|(slot, _)| results.run.tasks[slot.task].judge));
     }
     let mut index = TaskIndex::new(runs.iter().map(|it| &it.run));

@@ -66,15 +66,15 @@ pub(super) fn rows(index: &TaskIndex, entrants: &[Entrant]) -> Vec<TaskRow> {
 }
 
 fn cell(attempts: &[Attempt]) -> Option<Cell> {
-    let scores = || attempts.iter().filter_map(|it| it.history.score());
-    let score = |it: &Attempt| it.history.score().unwrap_or(f64::INFINITY);
+    let scores = || attempts.iter().filter_map(|it| it.brief.score);
+    let score = |it: &Attempt| it.brief.score.unwrap_or(f64::INFINITY);
     attempts.iter().min_by(|a, b| score(a).total_cmp(&score(b))).map(|weakest| Cell {
         weakest: weakest.run.trial_id(weakest.slot),
-        attachments: weakest.history.verdicts.last().map_or(vec![], |it| it.attachments.clone()),
+        attachments: weakest.brief.attachments().to_vec(),
         mean: mean(scores()),
         passed: scores().filter(|it| is_pass(*it)).count(),
         graded: scores().count(),
-        suspect: attempts.iter().filter(|it| it.history.status() == Status::Suspect).count(),
+        suspect: attempts.iter().filter(|it| it.brief.status == Status::Suspect).count(),
         planned: attempts.len(),
     })
 }

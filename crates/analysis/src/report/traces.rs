@@ -1,21 +1,23 @@
 //! How an agent goes about its work.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 use serde_json::Value;
-use trialrun_core::{Author, Purpose, Result, Status, Usage};
+use trialrun_core::{Author, Ended, Purpose, Reading, Result, Review, Status, Usage};
 use trialrun_store::Store;
 
 use super::Entrant;
 use crate::pool::Attempt;
+use crate::shares::in_shares;
 use crate::summary::is_pass;
-use crate::trace::{Behaviours, Checked, Contrast, Labels, Specimen, Trace, contrasts};
-use crate::{Effort, TaskScores, Trajectory};
+use crate::trace::{Behaviours, Checked, Contrast, Labels, Specimen, Trace, Tracer, contrasts};
+use crate::{Effort, TaskScores};
 
 /// Stands for every tool that is called on a held-out task.
 const UNNAMED: &str = "(held out)";
 const MAX_FIRST_ERRORS: usize = 5;
+const TRIALS_A_THREAD: usize = 8;
 
 #[derive(Debug, Serialize)]
 pub struct Traces {
@@ -89,23 +91,39 @@ impl Traces {
         let (mut endings, mut tools, mut specimens) =
             (BTreeMap::new(), BTreeMap::new(), Vec::new());
         let (mut tool_errors, mut first_errors) = (BTreeMap::new(), BTreeMap::new());
-        let attempts = tasks.iter().flat_map(|task| {
-            entrant.pool.tasks[task.task].iter().map(|it| (task.task, task.cluster, *it))
-        });
-        for (task, cluster, attempt) in attempts {
-            let Some(trial) = attempt.history.tries.last() else { continue };
-            if let Value::String(ending) = serde_json::json!(trial.ended) {
-                *endings.entry(ending).or_default() += 1;
+        let attempts = || {
+            tasks.iter().flat_map(|task| {
+                entrant.pool.tasks[task.task].iter().map(|it| (task.task, task.cluster, *it))
+            })
+        };
+        let mut by_ending = HashMap::<_, (Ended, usize)>::new();
+        for (_, _, attempt) in attempts() {
+            if let Some(ended) = attempt.brief.ended {
+                by_ending.entry(ended as u8).or_insert((ended, 0)).1 += 1;
             }
-            if attempt.task().held_out {
-                if trial.tool_calls > 0 {
-                    *tools.entry(UNNAMED.into()).or_default() += trial.tool_calls as usize;
-                }
-                continue;
+            if let Some(calls @ 1..) = attempt.brief.tool_calls.filter(|_| attempt.task().held_out)
+            {
+                *tools.entry(UNNAMED.into()).or_default() += calls as usize;
             }
-            let Some(trace) = Trace::of(&Trajectory::load_leniently(store, trial)?) else {
-                continue;
-            };
+        }
+        for (ended, trials) in by_ending.into_values() {
+            if let Value::String(ending) = serde_json::json!(ended) {
+                endings.insert(ending, trials);
+            }
+        }
+        let conducts = attempts().filter(|it| it.2.brief.has_conduct);
+        let mut conducts = Vec::from_iter(conducts.map(|it| (it, Read::default())));
+        in_shares(store, &mut conducts, TRIALS_A_THREAD, |store, share| {
+            let mut tracer = Tracer::new(store);
+            for ((_, _, attempt), read) in share {
+                *read = Read::load(store, *attempt, &mut tracer)?;
+            }
+            tracer.save();
+            Ok(())
+        })?;
+        for ((task, cluster, attempt), read) in &mut conducts {
+            let (task, cluster, attempt) = (*task, *cluster, *attempt);
+            let Some((trace, labels)) = read.trace.take() else { continue };
             for (name, it) in &trace.tools {
                 *tools.entry(name.clone()).or_default() += it.calls;
                 if it.errors > 0 {
@@ -117,7 +135,6 @@ impl Traces {
                     || format!("{}, step {}", attempt.run.trial_id(attempt.slot), error.step);
                 first_errors.entry(error.kind()).or_insert_with(|| (0, example())).0 += 1;
             }
-            let labels = Labels::of(&trace, attempt.history);
             specimens.push(Specimen { task, cluster, passed: passed(attempt), trace, labels });
         }
         let first_errors = first_errors.into_iter();
@@ -128,7 +145,8 @@ impl Traces {
         first_errors.truncate(MAX_FIRST_ERRORS);
         let mut checked = BTreeMap::new();
         specimens.iter().for_each(|it| *checked.entry(it.trace.checked).or_default() += 1);
-        let model_labelled = ModelLabelled::of(entrant, &specimens);
+        let model_labelled =
+            ModelLabelled::of(conducts.iter().map(|(it, read)| (it.2, read)), &specimens);
         Ok(Self {
             agent: entrant.name.clone(),
             per_trial: Effort::of(tasks),
@@ -150,12 +168,36 @@ impl Traces {
     }
 }
 
+/// What the store has of a trial's conduct.
+#[derive(Default)]
+struct Read {
+    /// Absent for a held-out task.
+    trace: Option<(Trace, Vec<Labels>)>,
+    reviews: Vec<Review>,
+    readings: Vec<Reading>,
+}
+
+impl Read {
+    fn load(store: &Store, attempt: Attempt, tracer: &mut Tracer) -> Result<Self> {
+        let history = store.history(&attempt.run.id, attempt.slot.number)?;
+        let trial = history.tries.last().filter(|_| !attempt.task().held_out);
+        let trace = trial.map_or(Ok(None), |it| tracer.trace(it))?.map(|trace| {
+            let labels = Labels::of(&trace, &history);
+            (trace, labels)
+        });
+        Ok(Self { trace, reviews: history.reviews, readings: history.readings })
+    }
+}
+
 fn passed(attempt: Attempt) -> Option<bool> {
-    attempt.history.score().filter(|_| attempt.history.status() == Status::Scored).map(is_pass)
+    attempt.brief.score.filter(|_| attempt.brief.status == Status::Scored).map(is_pass)
 }
 
 impl ModelLabelled {
-    fn of(entrant: &Entrant, specimens: &[Specimen]) -> Self {
+    fn of<'a>(
+        trials: impl Iterator<Item = (Attempt<'a>, &'a Read)>,
+        specimens: &[Specimen],
+    ) -> Self {
         let mut all = Self::default();
         let models = specimens.iter().flat_map(|it| &it.labels).map(|it| &it.model);
         for model in BTreeSet::from_iter(models) {
@@ -166,15 +208,15 @@ impl ModelLabelled {
             all.behaviours.insert(model.clone(), ByOutcome { passing, failing });
         }
         let mut spent = BTreeMap::<_, Usage>::new();
-        for attempt in entrant.pool.attempts() {
-            for reading in &attempt.history.readings {
+        for (attempt, read) in trials {
+            for reading in &read.readings {
                 *spent.entry((reading.purpose, &reading.model)).or_default() += reading.usage;
             }
-            let reviews = attempt.history.reviews.iter().filter(|_| !attempt.task().held_out);
+            let reviews = read.reviews.iter().filter(|_| !attempt.task().held_out);
             for (author, review) in BTreeMap::from_iter(reviews.map(|it| (&it.by, it))) {
                 let Author::Model(model) = author else { continue };
                 let findings = all.findings.entry(model.clone()).or_default();
-                let sides = review.judgment.passes().zip(attempt.history.score().map(is_pass));
+                let sides = review.judgment.passes().zip(attempt.brief.score.map(is_pass));
                 findings.trials += 1;
                 findings.against_the_score += usize::from(sides.is_some_and(|it| it.0 != it.1));
                 for category in &review.categories {

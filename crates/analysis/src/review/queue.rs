@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
-use trialrun_core::{Digest, LockedTask, Result, Review, Reviewer, Run, Slot, Task};
-use trialrun_store::{Glance, Store};
+use trialrun_core::{Digest, Error, LockedTask, Result, Review, Reviewer, Run, Task};
+use trialrun_store::{Glance, Outline, Store};
 
 use super::subject::Aliases;
 use super::{MODEL_PASS, Panel, State, Subject};
@@ -129,18 +129,23 @@ impl Reasons {
 }
 
 struct Entry<'a> {
+    /// In outline.
     run: &'a Run,
-    slot: Slot,
+    number: u32,
+    task: u32,
+    agent: u32,
     score: f64,
     reasons: Reasons,
-    reviews: usize,
+    reviews: u32,
     alias: u64,
 }
 
-/// What the queue needs of a task. Runs share most of theirs, so each is read once.
+/// What the queue needs of a task. Runs share most of theirs, so each is read once, and a run's
+/// are read only if one of them is asked for.
 struct Tasks<'a> {
     store: &'a Store,
     reviewer: &'a Reviewer,
+    of_runs: HashMap<&'a str, Vec<LockedTask>>,
     known: HashMap<Digest, Traits>,
 }
 
@@ -150,21 +155,35 @@ struct Traits {
     matches_discipline: bool,
 }
 
-impl Tasks<'_> {
-    fn traits(&mut self, locked: &LockedTask) -> Result<Traits> {
-        if let Some(known) = self.known.get(&locked.record) {
+impl<'a> Tasks<'a> {
+    fn of(&mut self, run: &'a Run) -> Result<&[LockedTask]> {
+        if !self.of_runs.contains_key(&*run.id) {
+            self.of_runs.insert(&run.id, self.store.run(Some(&run.id))?.tasks);
+        }
+        Ok(&self.of_runs[&*run.id])
+    }
+
+    fn locked(&mut self, run: &'a Run, task: usize) -> Result<&LockedTask> {
+        let gone = || Error::new(format!("run `{}` was replaced while it was read", run.id));
+        self.of(run)?.get(task).ok_or_else(gone)
+    }
+
+    fn traits(&mut self, run: &'a Run, task: usize) -> Result<Traits> {
+        let record = self.locked(run, task)?.record;
+        if let Some(known) = self.known.get(&record) {
             return Ok(*known);
         }
-        let task = locked.load(self.store)?;
+        let store = self.store;
+        let task = self.locked(run, task)?.load(store)?;
         let matches_discipline = has_discipline(&task, &self.reviewer.disciplines);
         let traits = Traits { wants_review: task.wants_review(), matches_discipline };
-        self.known.insert(locked.record, traits);
+        self.known.insert(record, traits);
         Ok(traits)
     }
 
-    fn matches(&mut self, entry: &Entry) -> Result<bool> {
-        let task = &entry.run.tasks[entry.slot.task];
-        Ok(!self.reviewer.disciplines.is_empty() && self.traits(task)?.matches_discipline)
+    fn matches(&mut self, entry: &Entry<'a>) -> Result<bool> {
+        Ok(!self.reviewer.disciplines.is_empty()
+            && self.traits(entry.run, entry.task as usize)?.matches_discipline)
     }
 }
 
@@ -181,46 +200,72 @@ impl Queue {
     pub fn load(store: &Store, options: &QueueOptions) -> Result<Self> {
         let (runs, reviewer) =
             (super::runs(store, &options.runs)?, store.reviewer(&options.reviewer)?);
-        let mut tasks = Tasks { store, reviewer: &reviewer, known: HashMap::new() };
+        let (of_runs, known) = Default::default();
+        let mut tasks = Tasks { store, reviewer: &reviewer, of_runs, known };
         let (mut entries, mut withheld) = (Vec::new(), 0);
-        for run in &runs {
+        for Outline { plan: run, may_hold_out } in &runs {
             let (reviews, aliases) = (store.reviews(&run.id)?, Aliases::of(run));
-            for (slot, glance) in run.slots().into_iter().zip(store.glances(&run.id, run.size())?) {
-                let (Some(mut glance), task) = (glance, &run.tasks[slot.task]) else { continue };
+            let closed = match *may_hold_out && !reviewer.clearance {
+                true => Vec::from_iter(tasks.of(run)?.iter().map(|it| it.held_out)),
+                false => Vec::new(),
+            };
+            for (slot, glance) in run.slots_from(1).zip(store.glances(&run.id, run.size())?) {
+                let Some(mut glance) = glance else { continue };
                 // Any judge may give a metric of that name.
-                if glance.opinion.is_some() && !tasks.traits(task)?.wants_review {
+                if glance.opinion.is_some() && !tasks.traits(run, slot.task)?.wants_review {
                     glance.opinion = None;
                 }
-                let panel = Panel::of(reviews.get(&slot.number).map_or(&[], Vec::as_slice));
+                let (number, task, agent) = (slot.number, slot.task as u32, slot.agent as u32);
+                let panel = Panel::of(reviews.get(&number).map_or(&[], Vec::as_slice));
                 let (reasons, score) = (Reasons::of(glance, &panel, &reviewer), glance.score);
-                let (reviews, alias) = (panel.standing().len(), aliases.at(slot.number));
+                let (reviews, alias) = (panel.standing().len() as u32, aliases.at(number));
                 match reasons.0 {
                     0 => {}
-                    _ if task.held_out && !reviewer.clearance => withheld += 1,
-                    _ => entries.push(Entry { run, slot, score, reasons, reviews, alias }),
+                    _ if closed.get(slot.task) == Some(&true) => withheld += 1,
+                    _ => entries.push(Entry {
+                        run,
+                        number,
+                        task,
+                        agent,
+                        score,
+                        reasons,
+                        reviews,
+                        alias,
+                    }),
                 }
+            }
+            // Few runs are wanted again.
+            if runs.len() > 1 {
+                tasks.of_runs.clear();
             }
         }
         let count = |reason| (reason, entries.iter().filter(|it| it.reasons.has(reason)).count());
         let reasons = Reason::ALL.map(count).into();
         entries.retain(|it| options.reason.is_none_or(|reason| it.reasons.has(reason)));
-        entries.sort_unstable_by_key(|it| (it.reasons.place(), it.reviews, it.alias));
-        let first = first(&entries, options.offset.saturating_add(options.limit), &mut tasks)?;
-        let row = |(entry, matches_discipline): (&Entry, bool)| {
-            let (run, task) = (entry.run, &entry.run.tasks[entry.slot.task]);
-            Waiting {
-                trial: Subject::of(run, entry.slot.number, options.blind),
+        let (total, wanted) = (entries.len(), options.offset.saturating_add(options.limit));
+        let order = |it: &Entry| (it.reasons.place(), it.reviews, it.alias);
+        // Only a discipline can bring a later one forward.
+        if wanted < total && (wanted == 0 || reviewer.disciplines.is_empty()) {
+            entries.select_nth_unstable_by_key(wanted, order);
+            entries.truncate(wanted);
+        }
+        entries.sort_unstable_by_key(order);
+        let (first, mut trials) = (first(&entries, wanted, &mut tasks)?, Vec::new());
+        for (entry, matches_discipline) in first.into_iter().skip(options.offset) {
+            let (run, task) = (entry.run, tasks.locked(entry.run, entry.task as usize)?);
+            let agent = &run.agents[entry.agent as usize];
+            trials.push(Waiting {
+                trial: Subject::of(run, entry.number, options.blind),
                 task: task.name.clone(),
-                agent: (!options.blind).then(|| run.agents[entry.slot.agent].name.clone()),
+                agent: (!options.blind).then(|| agent.name.clone()),
                 score: entry.score,
                 reasons: Reason::ALL.into_iter().filter(|it| entry.reasons.has(*it)).collect(),
-                reviews: entry.reviews,
+                reviews: entry.reviews as usize,
                 matches_discipline,
                 held_out: task.held_out,
-            }
-        };
-        let trials = first.into_iter().skip(options.offset).map(row).collect();
-        Ok(Self { total: entries.len(), reasons, withheld, trials, reviewer })
+            });
+        }
+        Ok(Self { total, reasons, withheld, trials, reviewer })
     }
 }
 
@@ -229,7 +274,7 @@ impl Queue {
 fn first<'e, 'a>(
     sorted: &'e [Entry<'a>],
     wanted: usize,
-    tasks: &mut Tasks,
+    tasks: &mut Tasks<'a>,
 ) -> Result<Vec<(&'e Entry<'a>, bool)>> {
     let mut first = Vec::new();
     let rank = |it: &Entry| (it.reasons.place(), it.reviews);

@@ -40,8 +40,7 @@ impl Subject {
             return Ok(Self::of(&run, run.slot(id.number)?.number, blind));
         };
         let wanted = u64::from_str_radix(digits, 16).ok();
-        for run in store.run_names()?.iter().rev() {
-            let run = store.run(Some(run))?;
+        for run in store.runs()?.into_iter().rev().map(|it| it.plan) {
             let aliases = Aliases::of(&run);
             if let Some(number) = (1..=run.size() as u32).find(|it| Some(aliases.at(*it)) == wanted)
             {

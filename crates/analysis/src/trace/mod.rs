@@ -2,15 +2,17 @@
 
 mod acts;
 mod failure;
+mod kept;
 mod labels;
 mod separation;
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use trialrun_core::{History, Review, Usage};
 
 pub use acts::Checked;
+pub(crate) use kept::Tracer;
 pub use labels::{Behaviours, Labels};
 pub use separation::Contrast;
 pub(crate) use separation::{Specimen, contrasts};
@@ -38,7 +40,7 @@ pub struct ModelLabelled {
     pub usage: Usage,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Trace {
     /// The agent's, in its main conversation.
     pub turns: usize,
@@ -52,13 +54,13 @@ pub struct Trace {
     pub(crate) steps: Vec<usize>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Calls {
     pub calls: usize,
     pub errors: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Mishap {
     pub step: usize,
     pub call: String,
@@ -92,7 +94,7 @@ impl Mishap {
 }
 
 /// The same calls with the same results, round after round.
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Loop {
     pub step: usize,
     /// The first of a round.

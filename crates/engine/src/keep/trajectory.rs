@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use trialrun_core::{Blobs, Context, History, Result, Run, Slot};
-use trialrun_gateway::recorded_calls;
+use trialrun_gateway::recorded_trajectory;
 use trialrun_store::Store;
 
 /// Of its newest try. Nothing if it has none, or if its task is held out.
@@ -20,9 +20,8 @@ pub fn trajectory(
     if let Some(reported) = trial.reported.as_ref().and_then(|it| it.trajectory) {
         return serde_json::from_slice(&store.get(reported)?).context("cannot read a trajectory");
     }
-    let calls = trial.calls.map_or(Ok(Vec::new()), |it| recorded_calls(store, it))?;
     let version =
         agent.setup.install.as_ref().map_or(agent.digest().short(), |it| it.version.clone());
     let (id, instruction) = (run.trial_id(slot).to_string(), task.load(store)?.instruction);
-    Ok(Some(trialrun_gateway::trajectory(&calls, &agent.name, &version, &id, &instruction)))
+    recorded_trajectory(store, trial.calls, &agent.name, &version, &id, &instruction).map(Some)
 }

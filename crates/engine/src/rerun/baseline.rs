@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use trialrun_analysis::Results;
 use trialrun_core::{
     Agent, Blobs, Error, Event, History, LockedTask, Program, Result, Run, Slot, Task, Trial,
     Usage, Verdict,
@@ -15,7 +14,8 @@ use crate::plan::Plan;
 use crate::stream::Emitter;
 
 pub struct Baseline {
-    stored: Results,
+    stored: Run,
+    trials: Vec<(Slot, History)>,
     /// Those of its agents that were asked for.
     agents: Vec<usize>,
 }
@@ -33,14 +33,15 @@ impl Baseline {
     /// `name` is `RUN` or `RUN:AGENT`.
     pub fn load(store: &Store, name: &str) -> Result<Self> {
         let (run, agent) = name.split_once(':').map_or((name, None), |it| (it.0, Some(it.1)));
-        let stored = Results::load(store, Some(run))?;
-        if stored.run.settings.replay_of.is_some() {
+        let stored = store.run(Some(run))?;
+        let trials = store.trials(run, stored.slots_from(1)).collect::<Result<_>>()?;
+        if stored.settings.replay_of.is_some() {
             return Err(Error::new(format!("run `{run}` is a replay, and so no baseline"))
                 .hint("name the run that it replays"));
         }
-        let all = stored.run.agents.iter().enumerate();
+        let all = stored.agents.iter().enumerate();
         let agents = all.filter(|it| agent.is_none_or(|name| it.1.name == name)).map(|it| it.0);
-        let baseline = Self { agents: agents.collect(), stored };
+        let baseline = Self { agents: agents.collect(), stored, trials };
         match (agent, baseline.agents.is_empty()) {
             (Some(agent), true) => {
                 Err(baseline.choose(format!("run `{run}` has no agent `{agent}`")))
@@ -50,20 +51,20 @@ impl Baseline {
     }
 
     fn choose(&self, message: String) -> Error {
-        let run = &self.stored.run;
+        let run = &self.stored;
         let names: Vec<_> = run.agents.iter().map(|it| format!("{}:{}", run.id, it.name)).collect();
         Error::new(message).hint(format!("give one of: {}", names.join(", ")))
     }
 
     fn counterpart(&self, run: &Run, agent: &Agent) -> Option<usize> {
-        let stored = &self.stored.run;
+        let stored = &self.stored;
         let is_same = |it: &usize| is_same_agent((stored, &stored.agents[*it]), (run, agent));
         self.agents.iter().copied().find(is_same)
     }
 
     /// Unless the run has the baseline's agent, it gets the stored one as its first.
     pub(crate) fn join(&self, run: &mut Run, store: &Store) -> Result<()> {
-        let stored = &self.stored.run;
+        let stored = &self.stored;
         if !run.agents.iter().any(|agent| self.counterpart(run, agent).is_some()) {
             let [only] = self.agents[..] else {
                 return Err(self.choose(format!("run `{}` has several agents", stored.id)));
@@ -85,8 +86,8 @@ impl Baseline {
 
     fn check_limits(&self, run: &Run, store: &Store) -> Result<()> {
         drift::refuse(
-            &format!("baseline `{}` ran under other settings", self.stored.run.id),
-            &drift::of_limits(&regranted(&self.stored.run, &run.settings, store)?, &run.settings),
+            &format!("baseline `{}` ran under other settings", self.stored.id),
+            &drift::of_limits(&regranted(&self.stored, &run.settings, store)?, &run.settings),
             "give this run the same settings, or leave --baseline out",
         )
     }
@@ -99,10 +100,10 @@ impl Baseline {
         is_wanted: impl Fn(Slot) -> bool,
         blobs: &dyn Blobs,
     ) -> Result<Reuse<'_>> {
-        let stored = &self.stored.run;
+        let stored = &self.stored;
         let agents: Vec<_> = run.agents.iter().map(|it| self.counterpart(run, it)).collect();
         let tasks = pair_tasks(&stored.tasks, &run.tasks);
-        let trials = self.stored.trials.iter();
+        let trials = self.trials.iter();
         let trials: HashMap<_, _> =
             trials.map(|it| ((it.0.task, it.0.agent, it.0.attempt), it)).collect();
         let mut reuse = Reuse::default();
@@ -150,7 +151,7 @@ impl Baseline {
         }
         let why =
             if reuse.lacking.is_empty() { "no agent lacks one".into() } else { reuse.reasons() };
-        Err(Error::new(format!("no trial of `{}` can be reused: {why}", self.stored.run.id))
+        Err(Error::new(format!("no trial of `{}` can be reused: {why}", self.stored.id))
             .hint("leave --baseline out"))
     }
 
@@ -161,7 +162,7 @@ impl Baseline {
         histories: &mut [History],
         emitter: &Emitter,
     ) -> Result<()> {
-        let (run, stored, store) = (&plan.run, &self.stored.run, &*plan.engine.store);
+        let (run, stored, store) = (&plan.run, &self.stored, &*plan.engine.store);
         self.check_limits(run, store)?;
         let installed_alike = |slot: Slot| {
             let agent = &run.agents[slot.agent];

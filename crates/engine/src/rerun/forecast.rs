@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use trialrun_analysis::Results;
 use trialrun_core::{Agent, Digest, History, Result, Run, Slot};
 use trialrun_stats::{ALPHA, TaskAttempts, detectable_difference, split_variance};
 use trialrun_store::Store;
@@ -55,15 +54,16 @@ pub struct Precedent {
 
 /// One for each of the run's agents.
 pub fn precedents(store: &Store, run: &Run) -> Result<Vec<Precedent>> {
-    let runs = store.runs()?.into_iter().rev().map(|it| it.run);
+    let runs = store.runs()?.into_iter().rev().map(|it| it.plan);
     let runs: Vec<_> = runs.filter(|it| it.settings.replay_of.is_none()).collect();
     let gather = |is_alike: &dyn Fn(&Run, &Agent) -> bool, of_others| {
         let mut found = Precedent { of_others, ..Precedent::default() };
         let has_it = |past: &&Run| past.agents.iter().any(|it| is_alike(past, it));
         for past in runs.iter().filter(has_it).take(MAX_RUNS) {
             let alike: Vec<_> = past.agents.iter().map(|it| is_alike(past, it)).collect();
-            let Results { run: past, trials } = Results::load(store, Some(&past.id))?;
-            for (slot, history) in trials {
+            let past = store.run(Some(&past.id))?;
+            for trial in store.trials(&past.id, past.slots_from(1)) {
+                let (slot, history) = trial?;
                 let is_own = history.tries.iter().all(|it| it.reused_from.is_none());
                 if alike.get(slot.agent) == Some(&true) && is_own && history.score().is_some() {
                     found.trials.entry(key(&past, slot.task)).or_default().push(history);

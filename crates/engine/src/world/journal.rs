@@ -170,8 +170,8 @@ pub fn sweep(
     if !folder.exists() {
         return Ok(());
     }
-    let runs = store.runs()?.into_iter().filter(|it| !without.contains(&it.run.id));
-    let kept: HashSet<_> = runs.map(|it| key(&it.run)).collect();
+    let runs = store.runs()?.into_iter().filter(|it| !without.contains(&it.plan.id));
+    let kept: HashSet<_> = runs.map(|it| key(&it.plan)).collect();
     let mut sweep = || -> io::Result<()> {
         for entry in fs::read_dir(&folder)? {
             let path = entry?.path();

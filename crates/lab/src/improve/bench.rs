@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use trialrun_analysis::Results;
-use trialrun_core::{Agent, Cause, Digest, Error, History, Result, Slot, Task, TrialId};
+use trialrun_analysis::{Brief, Results};
+use trialrun_core::{Agent, Cause, Digest, Error, Result, Slot, Task, TrialId};
 use trialrun_engine::Request;
 use trialrun_engine::dataset::freeze;
 use trialrun_engine::rerun::spent_usd;
@@ -104,7 +104,7 @@ impl Workbench<'_, '_> {
             None => {
                 let (results, answer) = work(self)?;
                 let mut usages =
-                    results.trials.iter().flat_map(|it| [it.1.usage(), it.1.judge_usage()]);
+                    results.trials.iter().flat_map(|it| [it.1.usage, it.1.judge_usage()]);
                 let is_estimated = usages.any(|it| it.calls > 0 && it.cost_usd.is_none());
                 let step = Step { is_estimated, answer };
                 record(&self.step_file(), &step)?;
@@ -144,23 +144,23 @@ impl Workbench<'_, '_> {
         let results = self.lab.run(request, &mut on_begun)?;
         let usd = spent_usd(store, &name)?;
         let is_cut_short = !results.is_complete() && is_used_up(order.max_usd, usd);
-        let missing = results.trials.iter().filter(|it| it.1.score().is_none()).count();
+        let missing = results.trials.iter().filter(|it| it.1.score.is_none()).count();
         // A candidate that cannot run is only a bad candidate.
         let is_own_doing = order.stage == Stage::Screen
             && results.faults().iter().all(|it| it.fault.cause == Cause::Image);
         if missing * 4 > results.trials.len() && !is_cut_short && !is_own_doing {
             return Err(stuck(&results));
         }
-        let outcome = |(slot, history): &(Slot, History)| {
-            let usage = history.usage();
+        let outcome = |(slot, brief): &(Slot, Brief)| {
+            let usage = brief.usage;
             Outcome {
                 agent: order.agents[slot.agent],
                 task: order.tasks[slot.task],
                 trial: (self.steps, slot.number),
-                score: history.score(),
-                usd: [usage, history.judge_usage()].iter().flat_map(|it| it.cost_usd).sum(),
+                score: brief.score,
+                usd: [usage, brief.judge_usage()].iter().flat_map(|it| it.cost_usd).sum(),
                 tokens: (usage.input_tokens + usage.output_tokens) as f64,
-                tool_calls: history.tries.last().map_or(0.0, |it| it.tool_calls as f64),
+                tool_calls: brief.tool_calls.unwrap_or(0) as f64,
             }
         };
         let mut outcomes = Vec::from_iter(results.trials.iter().map(outcome));
@@ -187,10 +187,11 @@ impl Workbench<'_, '_> {
             return Err(stuck(&results));
         }
         let (mut change, mut offer) = (Change::default(), Offer::Done);
-        let edited = proposer::answer(engine, &results.trials[0].1)?.and_then(|answer| {
-            change.summary = format!("{:.200}", answer.summary);
-            answer.edits.map(|it| parent.edited(&it)).transpose()
-        });
+        let edited =
+            proposer::answer(engine, &engine.store.history(&name, 1)?)?.and_then(|answer| {
+                change.summary = format!("{:.200}", answer.summary);
+                answer.edits.map(|it| parent.edited(&it)).transpose()
+            });
         match edited {
             Ok(None) => {}
             Ok(Some((draft, diff))) => {

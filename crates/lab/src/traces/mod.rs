@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
-use trialrun_analysis::{Results, Story, Trajectory};
+use trialrun_analysis::{Story, Trajectory};
 use trialrun_core::{
     Error, History, Model, Purpose, Reading, Result, Settings, Timestamp, TrialId, Usage,
 };
@@ -71,22 +71,24 @@ pub fn read(engine: &Engine, job: &Job, on_trial: &(dyn Fn(usize, usize) + Sync)
     let _lease = store
         .lease(&format!("traces of {}", run.id))
         .map_err(|it| it.hint("wait for it to end"))?;
-    let Results { run, trials } = Results::load(store, Some(&run.id))?;
-    let spent_usd = trials.iter().flat_map(|it| &it.1.readings).map(|it| it.charged_usd).sum();
+    let run = store.run(Some(&run.id))?;
+    let (mut spent_usd, mut scored) = (0.0, Vec::new());
+    for trial in store.trials(&run.id, run.slots_from(1)) {
+        let (slot, history) = trial?;
+        history.readings.iter().for_each(|it| spent_usd += it.charged_usd);
+        if history.score().is_some() && (job.trials.is_empty() || job.trials.contains(&slot.number))
+        {
+            scored.push((slot, history.readings.is_empty() && history.usage().calls > 0));
+        }
+    }
     let cleared = job.cleared.as_deref().map(|it| store.reviewer(it)).transpose()?;
     let (mut tally, mut ahead) = (Tally { run: run.id.clone(), ..Tally::default() }, Vec::new());
-    for (slot, history) in &trials {
-        if history.score().is_none()
-            || !(job.trials.is_empty() || job.trials.contains(&slot.number))
-        {
-            continue;
-        }
+    for (slot, is_unread) in scored {
         match (&run.tasks[slot.task], &cleared) {
             (task, None) if task.held_out => tally.held_out_skipped += 1,
             (task, reviewer) => {
                 reviewer.iter().try_for_each(|it| check_clearance(task, it))?;
-                let is_unread = history.readings.is_empty() && history.usage().calls > 0;
-                ahead.push((run.trial_id(*slot), is_unread));
+                ahead.push((run.trial_id(slot), is_unread));
             }
         }
     }

@@ -3,13 +3,14 @@ pub(super) mod holdout;
 use serde_json::json;
 use trialrun_agents::{ModelUse, model_use};
 use trialrun_analysis::list_runs;
-use trialrun_core::{Result, Task};
-use trialrun_engine::builtin_agents;
+use trialrun_core::{History, Result, Task};
 use trialrun_engine::dataset::peek_tasks;
+use trialrun_engine::{builtin_agents, veiled_trials};
 use trialrun_store::Store;
 
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
+use crate::view::rows::Rows;
 use crate::view::{self, if_any, table, word};
 
 #[derive(clap::Subcommand)]
@@ -41,6 +42,12 @@ pub enum Args {
     },
     /// Frozen agents, and every use of a held-out task
     Holdout,
+}
+
+#[derive(serde::Serialize)]
+struct Trials<'a> {
+    run: &'a str,
+    trials: Rows<'a>,
 }
 
 pub fn run(args: Args, project: &Project) -> Outcome {
@@ -110,21 +117,28 @@ pub fn run(args: Args, project: &Project) -> Outcome {
             })?;
         }
         Args::Trials { run, status, agent, task } => {
-            let results = super::show::veiled_results(&project.store()?, run.as_deref())?;
+            let store = project.store()?;
+            let run = store.run(run.as_deref())?;
             let is =
                 |wanted: &Option<String>, value: &str| wanted.as_ref().is_none_or(|it| it == value);
-            let rows: Vec<_> = results
-                .rows()
-                .filter(|it| {
-                    is(&status, &word(&it.status)) && is(&agent, it.agent) && is(&task, it.task)
-                })
-                .collect();
-            project.print(&json!({ "run": results.run.id, "trials": rows }), || {
-                match rows.is_empty() {
-                    true => format!("Run {} has no such trials.", results.run.id),
-                    false => view::results::trials(&rows),
+            let slots = run.slots_from(1).filter(|it| {
+                is(&agent, &run.agents[it.agent].name) && is(&task, &run.tasks[it.task].name)
+            });
+            let has_status =
+                |history: &History| status.is_none() || is(&status, &word(&history.status()));
+            let trials = veiled_trials(&store, &run, slots);
+            let trials = trials.filter(|it| it.as_ref().map_or(true, |it| has_status(&it.1)));
+            let trials = Rows::new(&run, trials);
+            if project.json {
+                view::print_json(&Trials { run: &run.id, trials })?;
+            } else {
+                match trials.table(&super::show::running(&store, &run)?)? {
+                    it if it.is_empty() => {
+                        view::print(&format!("Run {} has no such trials.", run.id))?
+                    }
+                    it => view::print_table(&it)?,
                 }
-            })?;
+            }
         }
     }
     Ok(Exit::Done)

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
-use trialrun_analysis::{Report, ReportOptions, list_runs};
+use trialrun_analysis::{Report, ReportOptions};
 use trialrun_core::{Context, Error};
 use trialrun_words::report::{self as sections, Part};
 
@@ -80,11 +80,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     let wanted = |part| args.only.is_empty() || only.clone().any(|it| it.1 == part);
     let store = project.store()?;
     let options = ReportOptions {
-        runs: if args.all {
-            list_runs(&store)?.into_iter().map(|it| it.run).collect()
-        } else {
-            args.runs
-        },
+        runs: if args.all { store.run_names()? } else { args.runs },
         agents: args.agent,
         models: args.model,
         by: args.by,

@@ -1,14 +1,13 @@
 mod text;
 
 use serde_json::json;
-use trialrun_analysis::Results;
-use trialrun_analysis::review::{Agreement, Queue, QueueOptions, Reason, Subject};
-use trialrun_core::{Basis, Error, Judgment, Result, Role, Status};
-use trialrun_engine::{Remark, Ruling, add_review, enrol, open_case, review};
+use trialrun_analysis::TrialRow;
+use trialrun_analysis::review::{Agreement, Queue, QueueOptions, Reason, Subject, suspects};
+use trialrun_core::{Error, Judgment, Result, Role};
+use trialrun_engine::{Remark, Ruling, add_review, enrol, open_case, review, veiled_trials};
 use trialrun_store::Store;
 use trialrun_words::review::recorded;
 
-use super::show::veiled_results;
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
 use crate::view;
@@ -147,7 +146,7 @@ fn reason(text: &str) -> Result<Reason, String> {
 pub fn run(args: Args, project: &Project) -> Outcome {
     let store = &project.store()?;
     let Some(action) = args.action else {
-        return list(&veiled_results(store, args.run.as_deref())?, project);
+        return list(store, args.run.as_deref(), project);
     };
     let decide = |role, Decision { opinion, answer }| {
         let judgment = if answer == "pass" { Judgment::Pass } else { Judgment::Fail };
@@ -218,8 +217,10 @@ fn rule(
     let (name, trial) =
         (who.name(project).unwrap_or(NAMELESS.into()), Subject::find(store, &trial, false)?);
     let said = review(store, &trial, ruling, &name, note.as_deref())?;
-    let results = veiled_results(store, Some(&trial.id.run))?;
-    let row = results.rows().nth(trial.id.number as usize - 1).expect("it was just ruled on");
+    let run = store.run(Some(&trial.id.run))?;
+    let ruled = veiled_trials(store, &run, [run.slot(trial.id.number)?]).next();
+    let (slot, history) = ruled.expect("each slot has a history")?;
+    let row = TrialRow::of(&run, slot, &history);
     let text = || view::one_line(&format!("{trial} now scores {}: {said}", view::score(row.score)));
     match trial.is_blind() {
         true => {
@@ -229,16 +230,15 @@ fn rule(
     }
 }
 
-fn list(results: &Results, project: &Project) -> Outcome {
-    let waiting: Vec<_> = results
-        .rows()
-        .filter(|it| it.status == Status::Suspect && it.basis != Some(Basis::Human))
-        .collect();
-    project.print(&json!({ "run": results.run.id, "trials": waiting }), || {
+fn list(store: &Store, run: Option<&str>, project: &Project) -> Outcome {
+    let run = store.run(run)?;
+    let trials = veiled_trials(store, &run, suspects(store, &run)?).collect::<Result<Vec<_>>>()?;
+    let waiting = Vec::from_iter(trials.iter().map(|it| TrialRow::of(&run, it.0, &it.1)));
+    project.print(&json!({ "run": run.id, "trials": waiting }), || {
         if waiting.is_empty() {
-            return format!("No suspect of run {} is waiting for a ruling. `trialrun review queue` has the rest.", results.run.id);
+            return format!("No suspect of run {} is waiting for a ruling. `trialrun review queue` has the rest.", run.id);
         }
-        let describe = |it: &trialrun_analysis::TrialRow| {
+        let describe = |it: &TrialRow| {
             let title = format!("{}: {} on {} claimed {}", it.id, it.agent, it.task, view::score(it.claimed_score));
             let why = match view::story::why(it) {
                 why if why.is_empty() => "The task is held out; `show --reveal` gives the evidence.".into(),

@@ -1,19 +1,23 @@
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use trialrun_analysis::trace::Conduct;
-use trialrun_analysis::{Results, Story, Trajectory};
-use trialrun_core::{Error, LockedTask, Result, Task, TrialId};
+use trialrun_analysis::{Brief, Results, Shared, Story, Trajectory};
+use trialrun_core::{Context, Error, History, LockedTask, Result, Run, Task, TrialId};
 use trialrun_engine::dataset::{Access, DatasetId, Named, Use, peek_tasks, stand_in};
 use trialrun_engine::keep::check_imported_agents;
-pub use trialrun_engine::veiled_results;
-use trialrun_engine::{HELD_OUT, Unpacked, open_story, unpack_artifacts, unpack_attachments};
-use trialrun_store::Store;
+use trialrun_engine::{
+    HELD_OUT, Unpacked, open_story, unpack_artifacts, unpack_attachments, veil_held_out,
+    veiled_trials,
+};
+use trialrun_store::{Running, Store};
 
 use crate::exit::{Exit, Outcome};
 use crate::flags::SandboxFlags;
 use crate::project::Project;
-use crate::view;
+use crate::view::rows::Rows;
+use crate::view::{self, Table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,16 +77,13 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         };
     }
     if let Some(store) = &store {
-        for entry in store.runs()?.iter().rev() {
-            if let Some(locked) = entry.run.tasks.iter().find(|task| task.name == *id) {
-                let results = veiled_results(store, Some(&entry.run.id))?;
-                return show_task(
-                    &locked.load(store)?,
-                    locked.held_out,
-                    Some(&results),
-                    &args,
-                    project,
-                );
+        for name in store.run_names()?.iter().rev() {
+            let run = store.run(Some(name))?;
+            if let Some(task) = run.tasks.iter().position(|task| task.name == *id) {
+                let rows = Rows::new(&run, veiled_trials(store, &run, run.slots_of(task)));
+                let (locked, running) = (&run.tasks[task], running(store, &run)?);
+                let trials = Some((rows, running));
+                return show_task(&locked.load(store)?, locked.held_out, trials, &args, project);
             }
         }
     }
@@ -92,19 +93,52 @@ pub fn run(args: Args, project: &Project) -> Outcome {
 }
 
 fn show_run(store: &Store, args: &Args, project: &Project) -> Outcome {
-    let load = if args.reveal { Results::load } else { veiled_results };
-    let results = load(store, args.id.as_deref())?;
-    let revealed = results.run.tasks.iter().filter(|it| it.held_out && args.reveal);
-    Use::new(Access::Show, &results.run.id, revealed.map(Named::from).collect()).log(store)?;
-    super::print_results(&results, project)?;
+    let run = store.run(args.id.as_deref())?;
+    let revealed = run.tasks.iter().filter(|it| it.held_out && args.reveal);
+    Use::new(Access::Show, &run.id, revealed.map(Named::from).collect()).log(store)?;
+    print_run(store, run, args.reveal, project)?;
     Ok(Exit::Done)
+}
+
+/// Gives the results that it printed.
+pub fn print_run(store: &Store, run: Run, is_revealed: bool, project: &Project) -> Result<Results> {
+    let running = running(store, &run)?;
+    let prepare = |task: &LockedTask, history: &mut History| {
+        if !is_revealed {
+            veil_held_out(task, history);
+        }
+    };
+    if !project.json {
+        let results = Results::read(store, run, prepare)?;
+        return view::print(&view::results::text(&results, &running)).map(|()| results);
+    }
+    let results =
+        RefCell::new(Results { run: run.clone(), trials: Vec::with_capacity(run.size()) });
+    let mut shared = Shared::default();
+    let mut trials = store.trials(&run.id, run.slots_from(1)).map(|trial| {
+        let (slot, mut history) = trial?;
+        prepare(&run.tasks[slot.task], &mut history);
+        results.borrow_mut().trials.push((slot, Brief::of(&history, &mut shared)));
+        Ok((slot, history))
+    });
+    let rows = Rows::new(&run, trials.by_ref());
+    view::print_json(&view::results::Document { rows, results: &results, running: &running })?;
+    // The exit code is of them all, even if the reader has seen enough.
+    trials.try_for_each(|it| it.map(drop))?;
+    Ok(results.replace(Results { run: run.clone(), trials: Vec::new() }))
+}
+
+/// The trials under way.
+pub fn running(store: &Store, run: &Run) -> Result<Running> {
+    Ok(store.running(&run.id)?.unwrap_or_default())
 }
 
 fn show_trial(store: &Store, trial: &TrialId, args: &Args, project: &Project) -> Outcome {
     let story = open_story(store, trial, args.reveal)?;
+    let since = running(store, &story.run)?.get(&trial.number).copied();
     let conduct = conduct(store, &story, args.reveal, project)?;
-    let text = || view::story::text(&story, conduct.as_ref(), args.full);
-    project.print(&view::story::document(&story, conduct.as_ref()), text)?;
+    let text = || view::story::text(&story, conduct.as_ref(), since, args.full);
+    project.print(&view::story::document(&story, conduct.as_ref(), since), text)?;
     Ok(Exit::Done)
 }
 
@@ -183,7 +217,7 @@ fn admit(
 fn show_task(
     task: &Task,
     held_out: bool,
-    last_run: Option<&Results>,
+    last_run: Option<(Rows, Running)>,
     args: &Args,
     project: &Project,
 ) -> Outcome {
@@ -193,13 +227,16 @@ fn show_task(
     }
     let veiled =
         (held_out && !args.reveal).then(|| Task { instruction: HELD_OUT.into(), ..stand_in(task) });
-    let trials: Vec<_> =
-        last_run.iter().flat_map(|it| it.rows()).filter(|it| it.task == task.name).collect();
-    let document = json!({ "task": veiled.as_ref().unwrap_or(task), "digest": task.digest(), "trials": trials });
-    project.print(&document, || {
-        let trials = if trials.is_empty() { String::new() } else { view::results::trials(&trials) };
-        view::task::text(task, veiled.as_ref().unwrap_or(task))
-            + &view::results::section("Its trials in the last run that has it", &trials)
-    })?;
+    let shown = veiled.as_ref().unwrap_or(task);
+    if project.json {
+        let trials = last_run.map_or(Ok(json!([])), |it| serde_json::to_value(it.0));
+        let trials = trials.context("cannot list its trials")?;
+        view::print_json(&json!({ "task": shown, "digest": task.digest(), "trials": trials }))?;
+    } else {
+        let trials = last_run.map(|(rows, running)| rows.table(&running)).transpose()?;
+        let trials = String::from_iter(trials.iter().flat_map(Table::lines).map(|it| it + "\n"));
+        let trials = view::results::section("Its trials in the last run that has it", &trials);
+        view::print(&(view::task::text(task, shown) + &trials))?;
+    }
     Ok(Exit::Done)
 }

@@ -4,14 +4,16 @@
 pub mod progress;
 pub mod reference;
 pub mod results;
+pub mod rows;
 pub mod scorecard;
 pub mod story;
+mod table;
 pub mod task;
 
 use std::io::{self, BufWriter, Write};
 
-use comfy_table::presets::NOTHING;
 use serde::Serialize;
+pub use table::{Table, table};
 use trialrun_core::{Context, Error, Result};
 pub use trialrun_words::{
     cost, count, harmless, if_any, one_line, problem, score, some_of, tokens, word,
@@ -19,6 +21,12 @@ pub use trialrun_words::{
 
 pub fn print(text: &str) -> Result<()> {
     written(writeln!(io::stdout().lock(), "{}", harmless(text.trim_end())))
+}
+
+/// For a table that may have a million rows.
+pub fn print_table(table: &Table) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    written(table.lines().try_for_each(|it| writeln!(out, "{it}")).and_then(|()| out.flush()))
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
@@ -52,29 +60,4 @@ pub fn warn(warnings: &[Error]) {
     if warnings.len() > MAX_WARNINGS {
         log(&format!("and {} more warnings", warnings.len() - MAX_WARNINGS));
     }
-}
-
-/// Columns that are empty in every row are left out.
-pub fn table<'a, Row: AsRef<[String]>>(
-    header: impl AsRef<[&'a str]>,
-    rows: impl IntoIterator<Item = Row>,
-) -> String {
-    let (header, rows) = (header.as_ref(), Vec::from_iter(rows));
-    let rows: Vec<_> = rows.iter().map(Row::as_ref).collect();
-    let shown: Vec<_> = (0..header.len())
-        .filter(|column| rows.iter().any(|row| !row[*column].is_empty()))
-        .collect();
-    let mut table = comfy_table::Table::new();
-    table.load_style(NOTHING);
-    if header.iter().any(|it| !it.is_empty()) {
-        table.set_header(shown.iter().map(|column| one_line(header[*column])));
-    }
-    table.add_rows(
-        rows.iter()
-            .map(|row| shown.iter().map(|column| one_line(&row[*column])).collect::<Vec<_>>()),
-    );
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
-    }
-    table.trim_fmt() + "\n"
 }

@@ -1,50 +1,61 @@
 //! A run's results.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-use trialrun_analysis::{Race, Results, Stop, Summary, TrialRow};
-use trialrun_core::{Run, Status};
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use trialrun_analysis::{Race, Results, Stop, Summary};
+use trialrun_core::Status;
+use trialrun_store::Running;
 pub use trialrun_words::results::{
     SUMMARY_HEADER, pass_table, remarks, run_remarks, shape, summary_row,
 };
 
+use super::rows::Rows;
 use super::scorecard::labelled;
-use super::{cost, count, indented, one_line, problem, score, some_of, table, tokens, word};
+use super::{count, indented, one_line, problem, score, some_of, table, word};
 
 /// With more tasks than this, their scores are left to `list trials`.
 const MAX_TASKS: usize = 30;
 const MAX_FAULTS: usize = 10;
 
-#[derive(Serialize)]
+/// The figures are of the very trials that it lists, though the run may be under way.
 pub struct Document<'a> {
-    run: &'a str,
-    trials: Vec<TrialRow<'a>>,
-    summary: Vec<Summary>,
-    /// The same for the review-only tasks.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    reviews: Vec<Summary>,
-    /// Present when `--until-decided` found a winner.
-    decided: Option<Stop>,
-    lock: &'a Run,
+    pub rows: Rows<'a>,
+    /// It gains each trial as that is written.
+    pub results: &'a RefCell<Results>,
+    pub running: &'a Running,
 }
 
-pub fn document(results: &Results) -> Document<'_> {
-    Document {
-        run: &results.run.id,
-        trials: results.rows().collect(),
-        summary: results.summary(),
-        reviews: results.reviews(),
-        decided: results.stop(),
-        lock: &results.run,
+impl Serialize for Document<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("run", &self.results.borrow().run.id)?;
+        map.serialize_entry("trials", &self.rows)?;
+        let results = self.results.borrow();
+        map.serialize_entry("summary", &results.summary())?;
+        if let reviews @ [_, ..] = &results.reviews()[..] {
+            map.serialize_entry("reviews", reviews)?;
+        }
+        if !self.running.is_empty() {
+            map.serialize_entry("running", self.running)?;
+        }
+        map.serialize_entry("decided", &results.stop())?;
+        map.serialize_entry("lock", &results.run)?;
+        map.end()
     }
 }
 
-pub fn text(results: &Results) -> String {
+pub fn text(results: &Results, running: &Running) -> String {
     let (run, summary) = (&results.run, results.summary());
     let size = shape(run.tasks.len(), run.agents.len(), run.attempts(), run.size());
     let mut parts = vec![format!("Run {}: {size}\n", run.id)];
-    parts.extend((2..=MAX_TASKS).contains(&run.tasks.len()).then(|| by_task(results)));
+    parts.extend((!running.is_empty()).then(|| {
+        let ids = Vec::from_iter(running.keys().map(|number| format!("{}/{number}", run.id)));
+        format!("Running now, and counted as they last stood: {}.\n", some_of(&ids))
+    }));
+    parts.extend((2..=MAX_TASKS).contains(&run.tasks.len()).then(|| by_task(results, running)));
     let has_checked = run.tasks.iter().any(|it| !it.review_only);
     parts.extend(has_checked.then(|| table(SUMMARY_HEADER, summary.iter().map(summary_row))));
     parts.extend((has_checked && run.attempts() > 1).then(|| {
@@ -94,15 +105,17 @@ fn decision(results: &Results) -> Option<String> {
     Some(format!("{standing} `trialrun compare {run}` has the figures.\n"))
 }
 
-fn by_task(results: &Results) -> String {
+fn by_task(results: &Results, running: &Running) -> String {
     let run = &results.run;
     let columns: Vec<_> = (0..run.agents.len()).map(|agent| results.by_task(agent)).collect();
-    let cell = |scores: &trialrun_analysis::TaskScores| {
-        let statuses = [Status::Suspect, Status::Fault, Status::Pending];
-        let others = statuses.map(|status| {
-            (scores.attempts.iter().filter(|it| it.status() == status).count(), word(&status))
-        });
-        let others = others.into_iter().filter(|it| it.0 > 0);
+    let cell = |agent: usize, scores: &trialrun_analysis::TaskScores| {
+        let slots = run.slots_of(scores.task).filter(|it| it.agent == agent);
+        let (under_way, idle): (Vec<_>, Vec<_>) =
+            slots.zip(&scores.attempts).partition(|it| running.contains_key(&it.0.number));
+        let others = [Status::Suspect, Status::Fault, Status::Pending]
+            .map(|status| (idle.iter().filter(|it| it.1.status == status).count(), word(&status)));
+        let others = others.into_iter().chain([(under_way.len(), "running".into())]);
+        let others = others.filter(|it| it.0 > 0);
         let others =
             others.map(
                 |(number, status)| {
@@ -122,7 +135,7 @@ fn by_task(results: &Results) -> String {
     let row = |(index, task): (usize, &trialrun_core::LockedTask)| {
         [labelled(&task.name, task.review_only)]
             .into_iter()
-            .chain(columns.iter().map(|it| cell(&it[index])))
+            .chain(columns.iter().enumerate().map(|(agent, it)| cell(agent, &it[index])))
             .collect::<Vec<_>>()
     };
     table(header, run.tasks.iter().enumerate().map(row))
@@ -141,26 +154,6 @@ fn metrics(summary: &[Summary]) -> Option<String> {
     };
     (names.iter().any(|it| *it != "reward") && names.len() <= MAX_TASKS)
         .then(|| table(header, names.iter().map(row)))
-}
-
-pub fn trials<'a>(rows: impl IntoIterator<Item = &'a TrialRow<'a>>) -> String {
-    table(
-        ["trial", "task", "agent", "attempt", "status", "score", "ended", "tokens", "cost"],
-        rows.into_iter().map(|it| {
-            let ended = it.ended.as_ref().map_or("-".into(), word);
-            [
-                it.id.clone(),
-                labelled(it.task, it.review_only),
-                it.agent.into(),
-                it.attempt.to_string(),
-                word(&it.status),
-                score(it.score),
-                ended,
-                tokens(&it.usage),
-                cost(&it.usage),
-            ]
-        }),
-    )
 }
 
 pub fn section(title: &str, body: &str) -> String {

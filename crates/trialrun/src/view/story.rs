@@ -3,7 +3,7 @@
 use serde::Serialize;
 use trialrun_analysis::trace::Conduct;
 use trialrun_analysis::{AttemptRow, ChangeRow, Episode, Story, TrialRow};
-use trialrun_core::{Check, Error, Status, Trial, Verdict};
+use trialrun_core::{Check, Error, Status, Timestamp, Trial, Verdict};
 use trialrun_words::traces;
 use trialrun_words::trial::facts;
 
@@ -17,6 +17,9 @@ const MAX_LINE_CHARS: usize = 400;
 pub struct Document<'a> {
     #[serde(flatten)]
     row: TrialRow<'a>,
+    /// Until it ends, the rest is of its earlier tries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    running_since: Option<Timestamp>,
     scorecard: &'a trialrun_analysis::Scorecard,
     trace: Option<&'a Conduct>,
     instruction: &'a str,
@@ -29,9 +32,14 @@ pub struct Document<'a> {
     verdicts: &'a [Verdict],
 }
 
-pub fn document<'a>(story: &'a Story, trace: Option<&'a Conduct>) -> Document<'a> {
+pub fn document<'a>(
+    story: &'a Story,
+    trace: Option<&'a Conduct>,
+    running_since: Option<Timestamp>,
+) -> Document<'a> {
     Document {
         row: story.row(),
+        running_since,
         scorecard: &story.scorecard,
         trace,
         instruction: &story.instruction,
@@ -45,7 +53,12 @@ pub fn document<'a>(story: &'a Story, trace: Option<&'a Conduct>) -> Document<'a
     }
 }
 
-pub fn text(story: &Story, trace: Option<&Conduct>, full: bool) -> String {
+pub fn text(
+    story: &Story,
+    trace: Option<&Conduct>,
+    running_since: Option<Timestamp>,
+    full: bool,
+) -> String {
     let (row, trial, verdict) =
         (story.row(), story.history.tries.last(), story.history.verdicts.last());
     let part = |title: &str, body: &str| {
@@ -58,7 +71,11 @@ pub fn text(story: &Story, trace: Option<&Conduct>, full: bool) -> String {
     let attached = verdict.iter().flat_map(|it| &it.attachments);
     let attached =
         attached.map(|it| ["attached".into(), format!("{}; --artifacts DIR unpacks it", it.name)]);
-    text += &table(["", ""], facts(&row, trial).into_iter().chain(attached));
+    let mut facts = facts(&row, trial);
+    if let Some(since) = running_since {
+        facts[0][1] = format!("running since {} UTC", since.strftime("%Y-%m-%d %H:%M:%S"));
+    }
+    text += &table(["", ""], facts.into_iter().chain(attached));
     text += &section("Why", &why(&row));
     text += &super::scorecard::text(&story.scorecard);
     text += &section("Phases", &attempts(&story.attempts));

@@ -98,10 +98,16 @@ impl Page for Analyse {
         let mut runs = bench.watch.runs()?;
         runs.retain(|it| self.only.as_ref().is_none_or(|only| *only == it.run));
         let mut seen = std::collections::HashSet::new();
-        self.sets = runs.iter().map(|it| it.task_set).filter(|it| seen.insert(*it)).collect();
+        let sets =
+            runs.iter().map(|it| bench.watch.task_set(&it.run)).collect::<Result<Vec<_>>>()?;
+        self.sets = sets.iter().copied().filter(|it| seen.insert(*it)).collect();
         self.set = self.set.filter(|it| seen.contains(it)).or(self.sets.first().copied());
-        let runs =
-            runs.iter().rev().filter(|it| Some(it.task_set) == self.set).map(|it| it.run.clone());
+        let runs = runs
+            .iter()
+            .zip(sets)
+            .rev()
+            .filter(|it| Some(it.1) == self.set)
+            .map(|it| it.0.run.clone());
         let options = ReportOptions { runs: runs.collect(), ..ReportOptions::default() };
         self.report = self.set.map(|_| bench.watch.report(&options)).transpose()?;
         Ok(())

@@ -8,6 +8,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 use trialrun_analysis::{Order, Outcome, Progress, Results, Summary, TrialFilter, TrialRow};
 use trialrun_core::Result;
+use trialrun_engine::Watch;
 use trialrun_words::results::{SUMMARY_HEADER, run_remarks, summary_row};
 use trialrun_words::trial::reason;
 use trialrun_words::{cost, count, score, word};
@@ -23,6 +24,8 @@ const HEADER: [&str; 8] = ["#", "outcome", "task", "agent", "score", "why", "tim
 struct Run {
     name: String,
     results: Option<Arc<Results>>,
+    /// For the histories of the rows on screen.
+    watch: Option<Arc<Watch>>,
     progress: Arc<Progress>,
     summary: Arc<Vec<Summary>>,
     remarks: Vec<String>,
@@ -55,7 +58,7 @@ impl Run {
     fn select(&mut self) {
         self.filter.text = self.search.text.clone();
         let chosen = self.results.iter().flat_map(|it| it.select(&self.filter));
-        self.numbers = chosen.map(|it| it.0.number).collect();
+        self.numbers = chosen.map(|it| it.number).collect();
     }
 
     fn caption(&self) -> String {
@@ -88,7 +91,7 @@ impl Page for Run {
 
     fn read(&mut self, bench: &Bench) -> Result<()> {
         // While it is held here, bringing it up to date would copy it.
-        self.results = None;
+        (self.results, self.watch) = (None, Some(bench.watch.clone()));
         self.progress = bench.watch.progress(&self.name)?;
         self.summary = bench.watch.summary(&self.name)?;
         let results = self.results.insert(bench.watch.results(&self.name)?);
@@ -101,7 +104,7 @@ impl Page for Run {
     }
 
     fn draw(&mut self, frame: &mut Frame, mut area: Rect) {
-        let Some(results) = &self.results else { return };
+        let (Some(results), Some(watch)) = (&self.results, &self.watch) else { return };
         let mut lines =
             [progress(&self.progress, area.width), summary(&self.summary, area.width)].concat();
         lines.extend(self.remarks.iter().flat_map(|it| wrap(it, DIM, area.width)));
@@ -112,7 +115,11 @@ impl Page for Run {
             return empty(frame, area, "No trial passes these filters. Esc clears them.");
         }
         self.grid.draw(frame, area, &HEADER, self.numbers.len(), |at| {
-            let (slot, history) = &results.trials[self.numbers[at] as usize - 1];
+            let (slot, _) = &results.trials[self.numbers[at] as usize - 1];
+            let history = &match watch.trials(&results.run, [*slot]) {
+                Ok(mut read) => read.remove(0).1,
+                Err(error) => return cells([slot.number.to_string(), error.message]),
+            };
             let (row, outcome) = (TrialRow::of(&results.run, *slot, history), Outcome::of(history));
             let is_running = self.progress.running.contains_key(&slot.number);
             let mut cells = cells([

@@ -66,12 +66,17 @@ pub const ROUTES: &[Route] = &[
 /// The newest run, and the latest others of the same tasks. Oldest first.
 pub fn usual_runs(bench: &Workbench) -> Result<Vec<String>> {
     let (all, mut trials) = (bench.watch.runs()?, 0);
-    let alike = all.iter().filter(|it| it.task_set == all[0].task_set).take(USUAL_RUNS);
-    let fitting = alike.take_while(|it| {
+    let mut runs = Vec::new();
+    for it in &all {
+        if bench.watch.task_set(&it.run)? != bench.watch.task_set(&all[0].run)? {
+            continue;
+        }
         trials += it.trials;
-        trials <= USUAL_TRIALS.max(all[0].trials)
-    });
-    let mut runs = Vec::from_iter(fitting.map(|it| it.run.clone()));
+        if runs.len() == USUAL_RUNS || trials > USUAL_TRIALS.max(all[0].trials) {
+            break;
+        }
+        runs.push(it.run.clone());
+    }
     runs.reverse();
     Ok(runs)
 }

@@ -158,11 +158,17 @@ fn overview(bench: &Workbench, request: &Request) -> Answered {
         let notes = bench.watch.figure("remarks".into(), &[name], |runs| {
             Ok(Vec::from_iter(summary.iter().flat_map(remarks).chain(run_remarks(&runs[0], &summary))))
         })?;
-        let mut recent = results.select(&TrialFilter { order: Order::Newest, ..Default::default() });
-        recent.truncate(RECENT);
+        let newest = bench.watch.figure("newest".into(), &[name], |runs| {
+            let all = runs[0].select(&TrialFilter { order: Order::Newest, ..Default::default() });
+            Ok(all[..all.len().min(RECENT)].to_vec())
+        })?;
+        // The run may have been extended since it was opened.
+        let newest = newest.iter().copied().filter(|it| it.number as usize <= results.trials.len());
+        let mut recent = bench.watch.trials(&results.run, newest)?;
         recent.retain(|it| !it.1.verdicts.is_empty() && !open.progress.running.contains_key(&it.0.number));
         let running = open.progress.running.keys().take(MAX_RUNNING);
-        let running = Vec::from_iter(running.filter_map(|it| results.trials.get((*it as usize).wrapping_sub(1))));
+        let running = running.filter_map(|it| results.trials.get((*it as usize).wrapping_sub(1)));
+        let running = bench.watch.trials(&results.run, running.map(|it| it.0))?;
         let reviews = results.run.tasks.iter().any(|it| it.review_only).then(|| results.reviews());
         let body = html! { div #overview data-live {
             @if let Some(stop) = results.stop() {

@@ -42,7 +42,9 @@ fn list(bench: &Workbench, request: &Request) -> Answered {
     };
     let (run, page) =
         (&open.results.run, Page::of(open.results.select(&filter), request.offset()?, ROWS));
-    let values = || json!({ "trials": page.clone().map(|it| TrialRow::of(run, it.0, &it.1)) });
+    let trials = bench.watch.trials(run, page.items.iter().copied())?;
+    let items = Vec::from_iter(trials.iter().map(|it| TrialRow::of(run, it.0, &it.1)));
+    let values = || json!({ "trials": Page { total: page.total, offset: page.offset, items } });
     request.answer(values, || {
         let body = html! {
             (ui::filters(html! {
@@ -59,7 +61,7 @@ fn list(bench: &Workbench, request: &Request) -> Answered {
                 @if page.items.is_empty() {
                     (ui::empty("No trial passes these filters", html! { a.button href=(request.path) { "Show them all" } }))
                 } @else {
-                    (table(&open, &page.items))
+                    (table(&open, &trials))
                 }
                 (ui::pager(request, &page, ROWS))
             }
@@ -68,12 +70,12 @@ fn list(bench: &Workbench, request: &Request) -> Answered {
     })
 }
 
-pub fn table(open: &Open, trials: &[&(Slot, History)]) -> Markup {
+pub fn table(open: &Open, trials: &[(Slot, History)]) -> Markup {
     let (run, running) = (&open.results.run, &open.progress.running);
     let timings = trials.iter().filter_map(|it| it.1.tries.last());
     let longest = timings.map(|it| total_ms(&it.timing)).fold(1.0, f64::max);
     let header = [">#", "task", "agent", "outcome", ">score", "why", "timing", ">time", ">cost"];
-    let rows = html! { @for (slot, history) in trials.iter().copied() {
+    let rows = html! { @for (slot, history) in trials {
         @let timing = history.tries.last().map(|it| it.timing);
         @let since = running.get(&slot.number);
         @let why = ui::line(&reason(history).filter(|_| !history.verdicts.is_empty() && since.is_none()).unwrap_or_default());

@@ -9,7 +9,7 @@ mod world;
 use maud::{Markup, html};
 use serde_json::json;
 use trialrun_analysis::trace::Conduct;
-use trialrun_analysis::{MAX_TRACED_STEPS, Outcome, Steps, Story, TrialFilter};
+use trialrun_analysis::{MAX_TRACED_STEPS, Outcome, Steps, Story};
 use trialrun_core::{Error, Result};
 use trialrun_engine::open_story;
 use trialrun_words::trial::{RUNNING, facts, reason};
@@ -113,10 +113,13 @@ fn screen(bench: &Workbench, story: &Story, tab: &str, body: Markup) -> Result<S
     tabs.extend(story.episode.as_ref().map(|it| ("World", "/world", Some(it.rows.len()))));
     let ending = tabs[..6].iter().find(|it| it.0 == tab).map_or("", |it| it.1);
     let beside = |number: u32| format!("{}{ending}", ui::trial_url(format!("{}/{number}", run.id)));
-    let results = bench.watch.results(&run.id)?;
     let running = bench.watch.running(&run.id)?.unwrap_or_default();
-    let siblings =
-        results.select(&TrialFilter { task: Some(row.task.into()), ..Default::default() });
+    let mut shown = vec![0; run.agents.len()];
+    let siblings = run.slots_of(story.slot.task).filter(|it| {
+        shown[it.agent] += 1;
+        shown[it.agent] <= MAX_SIBLINGS
+    });
+    let siblings = bench.watch.trials(run, siblings)?;
     let body = html! {
         // A new try changes the id, so that the whole page is loaded again.
         div id={ "standing-" (row.tries) } data-live {
@@ -138,7 +141,7 @@ fn screen(bench: &Workbench, story: &Story, tab: &str, body: Markup) -> Result<S
                 a href=(url(&trials, [("task", row.task)])) { "Trials of this task" }
                 @for (index, agent) in run.agents.iter().enumerate() { span {
                     (ui::line(&agent.name))
-                    @for (slot, history) in siblings.iter().copied().filter(|it| it.0.agent == index).take(MAX_SIBLINGS) {
+                    @for (slot, history) in siblings.iter().filter(|it| it.0.agent == index) {
                         @let outcome = trialrun_words::word(&Outcome::of(history));
                         @let label = format!("{}, attempt {}: {outcome}", ui::line(&agent.name), slot.attempt);
                         a class={ "pip " (outcome) } href=(beside(slot.number)) title=(label) aria-label=(label)
