@@ -31,12 +31,13 @@ fn output(project: &Project, command: &mut Command) -> Ran {
 }
 
 #[test]
+#[cfg_attr(not(feature = "cluster"), ignore = "the page covers every feature")]
 fn the_command_reference_is_what_the_code_gives() {
     let (made, page) =
         (Project::new().run("manual").expect(0).stdout, checkout("docs/commands.md"));
     assert!(
         fs::read_to_string(page).unwrap() == made,
-        "docs/commands.md is stale: cargo run -p trialrun -- manual >docs/commands.md"
+        "docs/commands.md is stale: cargo run -p trialrun --all-features -- manual >docs/commands.md"
     );
 }
 
