@@ -12,6 +12,7 @@ use super::build::{Build, watcher};
 use super::source::spooled;
 use super::stub::name;
 use super::transfer::Watched;
+use crate::oci::headers::Bounded;
 use crate::oci::{self, Summed};
 use crate::sources::is_kernels;
 
@@ -23,8 +24,10 @@ fn with_content<T>(
     let mut outer = tar::Archive::new(tar);
     let mut file = BufReader::new(outer.entries()?.next().ok_or(io::ErrorKind::UnexpectedEof)??);
     look(match file.fill_buf()? {
-        [b'B', b'Z', b'h', ..] => Box::new(bzip2::bufread::MultiBzDecoder::new(file)),
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(lzma_rust2::XzReader::new(file, true)),
+        [b'B', b'Z', b'h', ..] => Box::new(Bounded::new(bzip2::bufread::MultiBzDecoder::new(file))),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            Box::new(Bounded::new(lzma_rust2::XzReader::new(file, true)))
+        }
         _ => oci::decompressed(file)?,
     })
 }

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use trialrun_core::{
-    CommandLine, Digest, Env, Error, Operation, Recipe, Result, SCRATCH, Step, resolve_number,
-    resolve_word,
+    CommandLine, Digest, Env, Error, Operation, Recipe, Result, SCRATCH, Step, Words,
+    resolve_number,
 };
 
 use super::Native;
@@ -35,7 +35,7 @@ pub fn build_on(native: &Native, image: Image, recipe: &Recipe, site: &dyn Site)
     let key = Digest::of_value(&(&image, &bases, recipe.digest(), secrets));
     native.cached(key, &watcher(site), || {
         let (context, stages) = (OnceCell::new(), Vec::new());
-        let mut build = Build { native, site, recipe, context, stages };
+        let mut build = Build { native, site, recipe, context, stages, words: Words::default() };
         for (stage, base) in recipe.stages.iter().zip(bases) {
             build.stages.push(build.stage(base, &stage.steps)?);
         }
@@ -62,6 +62,7 @@ pub struct Build<'a> {
     /// Unpacked when a step first reads it.
     context: OnceCell<Result<Files>>,
     stages: Vec<Image>,
+    words: Words,
 }
 
 impl Build<'_> {
@@ -144,7 +145,7 @@ impl Stage<'_> {
     }
 
     pub fn word(&self, word: &str) -> Result<String> {
-        resolve_word(word, &|name| self.variables.get(name).cloned())
+        self.build.words.resolve(word, &|name| self.variables.get(name).cloned())
     }
 
     pub fn number(&self, word: &str, radix: u32) -> Result<u32> {
