@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import pwd
+import select
 import shlex
 import signal
 import subprocess
@@ -74,9 +75,8 @@ class Launcher:
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             started = time.perf_counter()
             with self.start(command, stdout, stderr) as process:
-                while memory and process.poll() is None:
-                    memory.sample(process.pid)
-                    time.sleep(SAMPLE_SECONDS)
+                if memory:
+                    memory.follow(process.pid)
                 code = process.wait()
                 seconds = time.perf_counter() - started
             if code != 0:
@@ -140,6 +140,14 @@ class PeakMemory:
 
     process: int = 0
     tree: int = 0
+    interval: float = SAMPLE_SECONDS
+
+    def follow(self, child: int) -> None:
+        """Returns at the moment that it ends."""
+        with open(os.pidfd_open(child), "rb", buffering=0) as ending:
+            self.sample(child)
+            while not select.select([ending], [], [], self.interval)[0]:
+                self.sample(child)
 
     def sample(self, root: int) -> None:
         children = children_by_parent()

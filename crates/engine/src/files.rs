@@ -148,3 +148,32 @@ impl FileDiff {
         diff
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use trialrun_analysis::changes_in;
+    use trialrun_core::Blobs;
+
+    use super::*;
+
+    #[test]
+    fn files_are_found_in_a_large_archive_by_its_listing() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, long) = (Store::create(folder.path()).unwrap(), "long/".repeat(40) + "last");
+        let mut tar = tar::Builder::new(Vec::new());
+        for (name, bytes) in [("a", &b"one"[..]), ("big", &vec![7; 3 << 20]), (&long, b"two")] {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(bytes.len() as u64);
+            tar.append_pax_extensions([("mtime", &b"1.5"[..])]).unwrap();
+            tar.append_data(&mut header, name, bytes).unwrap();
+        }
+        let archive = store.put(&tar.into_inner().unwrap()).unwrap();
+        let expected = [("/a".into(), b"one".into()), (format!("/{long}"), b"two".into())].into();
+        // The second time, from the listing that was kept.
+        for _ in 0..2 {
+            let changes = changes_in(archive, &store).unwrap();
+            let backwards = Vec::from_iter(changes.iter().rev());
+            assert_eq!(files_in(&store, archive, &backwards, 100).unwrap(), expected);
+        }
+    }
+}

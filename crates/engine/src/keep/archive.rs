@@ -260,3 +260,35 @@ impl Read for Onwards<'_> {
         self.file.read_at(buffer, self.at).inspect(|count| self.at += *count as u64)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_blob_comes_through_and_a_cut_after_any_frame_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, path) = (Store::create(folder.path()).unwrap(), folder.path().join("archive"));
+        let contents = [vec![1; 1 << 20], vec![2; 300_001], vec![3; 5]];
+        let blobs = BTreeSet::from_iter(contents.iter().map(|it| store.put(it).unwrap()));
+        let mut whole = Vec::new();
+        let mut packer = Packer::new(Kind::Run, &serde_json::json!({}), &mut whole).unwrap();
+        packer.add(&blobs, &store).unwrap();
+        packer.finish().unwrap();
+        let read = |bytes: &[u8]| {
+            std::fs::write(&path, bytes).unwrap();
+            Archive::read::<serde_json::Value>(&path, Kind::Run).map(|it| it.0)
+        };
+        let archive = read(&whole).unwrap();
+        for bytes in &contents {
+            let mut found = Vec::new();
+            archive.open(Digest::of(bytes)).unwrap().read_to_end(&mut found).unwrap();
+            assert!(found == *bytes);
+        }
+        let mut end = 0;
+        while end < whole.len() {
+            assert!(read(&whole[..end]).is_err(), "{end} bytes of {}", whole.len());
+            end += zstd::zstd_safe::find_frame_compressed_size(&whole[end..]).unwrap();
+        }
+    }
+}
