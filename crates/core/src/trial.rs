@@ -16,6 +16,9 @@ pub struct Trial {
     pub usage: Usage,
     /// The trial that this is a copy of, where a stored baseline was reused.
     pub reused_from: Option<String>,
+    /// The cluster's worker that ran it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
     pub tool_calls: u64,
     /// The recording of its model calls.
     pub calls: Option<Digest>,

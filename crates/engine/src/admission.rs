@@ -52,6 +52,20 @@ impl Admission {
         Self { room, running: Mutex::default(), freed: Condvar::new() }
     }
 
+    /// For trials that come one at a time: a seat if there is room now.
+    pub fn seat(&self, need: Need) -> Option<Seat<'_>> {
+        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let place = running.keys().next_back().map_or(0, |last| last + 1);
+        choose(self.room, &running, [(place, need)].into_iter())?;
+        running.insert(place, need);
+        Some(Seat(self, place))
+    }
+
+    pub fn has_room(&self, need: Need) -> bool {
+        let running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        choose(self.room, &running, [(usize::MAX, need)].into_iter()).is_some()
+    }
+
     /// Gives each item once there is room for it, waiting until then.
     pub fn admit<T>(
         &self,

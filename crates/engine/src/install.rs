@@ -18,8 +18,16 @@ const TIMEOUT_SEC: f64 = 1800.0;
 pub struct Installed(HashMap<Digest, Image>);
 
 impl Installed {
+    pub fn of(agent: &Agent, image: Option<Image>) -> Self {
+        Self(agent.setup.install.as_ref().and_then(|it| it.image).zip(image).into_iter().collect())
+    }
+
+    pub fn image(&self, agent: &Agent) -> Option<&Image> {
+        self.0.get(&agent.setup.install.as_ref()?.image?)
+    }
+
     pub fn folder(&self, agent: &Agent) -> Option<Folder> {
-        let image = self.0.get(&agent.setup.install.as_ref()?.image?)?;
+        let image = self.image(agent)?;
         Some(Folder {
             at: INSTALL_FOLDER.into(),
             content: Content::Installed(image.clone().into()),
@@ -39,7 +47,7 @@ pub fn prepare(
 ) -> Result<Installed> {
     let (provider, settings, mut images) =
         (engine.provider(&run.settings)?, &run.settings, HashMap::new());
-    if purpose == Purpose::Attempt {
+    if purpose == Purpose::Attempt && engine.cluster.is_none() {
         run.agents.iter().try_for_each(|agent| check_auxiliary(agent, settings, gateway))?;
     }
     for agent in &mut run.agents {
@@ -62,7 +70,7 @@ pub fn prepare(
     Ok(Installed(images))
 }
 
-fn check_auxiliary(agent: &Agent, settings: &Settings, gateway: &Gateway) -> Result<()> {
+pub fn check_auxiliary(agent: &Agent, settings: &Settings, gateway: &Gateway) -> Result<()> {
     for model in agent.models().skip(1).filter(|_| agent.model.is_some()) {
         gateway.check(model)?;
         if settings.max_cost_usd.is_some() {

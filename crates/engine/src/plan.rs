@@ -15,7 +15,7 @@ use crate::install::{self, Installed};
 use crate::secrets::Discreet;
 use crate::stream::Emitter;
 use crate::variables::{Asker, Variables, asked};
-use crate::{Engine, holdout, images, mount};
+use crate::{Engine, holdout, images, mount, remote};
 
 pub struct Plan<'a> {
     pub engine: &'a Engine,
@@ -27,7 +27,7 @@ pub struct Plan<'a> {
     pub gateway: Gateway,
     pub variables: Variables,
     pub blobs: Arc<Discreet>,
-    pub kernels: trialrun_judge::Kernels,
+    pub kernels: Arc<trialrun_judge::Kernels>,
 }
 
 pub struct Ready {
@@ -61,6 +61,9 @@ impl<'a> Plan<'a> {
         let agents = if purpose == Purpose::Attempt { &run.agents[..] } else { &[] };
         if let Some(first) = obstacles(&run, agents, &tasks, &variables).into_iter().next() {
             return Err(first);
+        }
+        if engine.cluster.is_some() {
+            remote::check_portable(engine, &run, &tasks)?;
         }
         let secrets = handed_over(agents, &tasks, &variables, emitter);
         let Chosen { name, provider, warning } = engine.chosen(&run.settings)?;
@@ -100,8 +103,17 @@ impl Engine {
     }
 
     fn variables(&self, settings: &Settings, gateway: &Gateway) -> Variables {
-        let lookup = self.machine.gateway.lookup.clone();
-        Variables { lookup, gateway: gateway.clone(), allowed: settings.allow_env.clone() }
+        let is_elsewhere = self.cluster.is_some();
+        Variables {
+            lookup: match is_elsewhere {
+                true => Arc::new(|_| Some(String::new())),
+                false => self.machine.gateway.lookup.clone(),
+            },
+            gateway: gateway.clone(),
+            allowed: settings.allow_env.clone(),
+            is_elsewhere,
+            unset_hint: "set it in the environment or in .env",
+        }
     }
 
     /// All that would keep the run's agents from these tasks, but for images.
@@ -110,6 +122,9 @@ impl Engine {
         let mut errors = obstacles(run, &run.agents, tasks, &variables);
         errors
             .extend(self.provider(&run.settings).into_iter().flat_map(|it| unsupported(it, tasks)));
+        errors.extend(
+            self.cluster.iter().flat_map(|_| remote::check_portable(self, run, tasks).err()),
+        );
         errors
     }
 }
@@ -146,13 +161,21 @@ impl Ready {
         };
         let images: Vec<Vec<_>> =
             pins.into_iter().map(|it| it.into_iter().map(image).collect()).collect();
-        let ready = |(task, mut images): (Task, Vec<_>)| Self {
+        Ok(tasks.into_iter().zip(images).map(|(task, images)| Self::of(task, images)).collect())
+    }
+
+    /// `images` are in the order of [`pins`].
+    pub(crate) fn of(task: Task, mut images: Vec<Result<Image, Fault>>) -> Self {
+        Self {
             image: images.remove(0),
             judge_image: task.judge.separate.is_some().then(|| images.remove(0)),
             sidecar_images: images,
             task,
-        };
-        Ok(tasks.into_iter().zip(images).map(ready).collect())
+        }
+    }
+
+    pub(crate) fn images(&self) -> impl Iterator<Item = &Result<Image, Fault>> {
+        [&self.image].into_iter().chain(&self.judge_image).chain(&self.sidecar_images)
     }
 
     pub(crate) fn phase(&self, index: usize) -> Self {
@@ -229,7 +252,7 @@ pub fn asker(agent: &Agent) -> Asker {
     if agent.program == Program::Oracle { Asker::Task } else { Asker::Agent }
 }
 
-fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables) -> Vec<Error> {
+pub fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables) -> Vec<Error> {
     let (settings, gateway, mut errors) = (&run.settings, &variables.gateway, Vec::new());
     let mut judges = Vec::from_iter(settings.judge_model.clone());
     for task in &by_phase(tasks) {
@@ -250,7 +273,9 @@ fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables)
     }
     judges.sort_by_key(ToString::to_string);
     judges.dedup();
-    let models = agents.iter().filter_map(|agent| agent.model.as_ref());
+    judges.retain(|_| !variables.is_elsewhere);
+    let called = if variables.is_elsewhere { &[] } else { agents };
+    let models = called.iter().filter_map(|agent| agent.model.as_ref());
     let capped =
         models.map(|model| (model, settings.max_cost_usd.or(settings.budget_usd).is_some()));
     for (model, is_capped) in
@@ -261,7 +286,7 @@ fn obstacles(run: &Run, agents: &[Agent], tasks: &[Task], variables: &Variables)
     }
     errors
         .extend(Policy { allow_hosts: settings.allow_hosts.clone(), private: false }.check().err());
-    for (agent, main) in agents.iter().filter_map(|it| Some((it, it.model.as_ref()?))) {
+    for (agent, main) in called.iter().filter_map(|it| Some((it, it.model.as_ref()?))) {
         let speaks =
             trialrun_agents::check_protocols(agent, &main.to_string(), &gateway.protocols(main));
         errors.extend(speaks.err());
@@ -295,7 +320,7 @@ fn declared<'a>(agents: &'a [Agent], task: &'a Task) -> impl Iterator<Item = (&'
 }
 
 /// The host's values that some sandbox will get.
-fn handed_over(
+pub fn handed_over(
     agents: &[Agent],
     tasks: &[Task],
     variables: &Variables,

@@ -139,6 +139,7 @@ impl Engine {
             let histories = vec![History::default(); plan.run.size()];
             plan.complete(histories, |_| true, grounds.baseline.as_ref(), pace, emitter)
         })?;
+        self.collect_leased(&id, observer)?;
         Ok(id)
     }
 

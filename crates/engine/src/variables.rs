@@ -10,6 +10,9 @@ pub struct Variables {
     pub lookup: Lookup,
     pub gateway: Gateway,
     pub allowed: Vec<String>,
+    /// The trials run on other machines, whose keys and variables are theirs to check.
+    pub is_elsewhere: bool,
+    pub unset_hint: &'static str,
 }
 
 /// An agent is the user's own choice, so it needs no leave to ask for a variable.
@@ -37,8 +40,7 @@ impl Variables {
             }
             self.host_value(name, asker).or(default.map(String::from)).ok_or_else(|| {
                 match self.may_have(name, asker) {
-                    true => Error::new(format!("`{name}` is not set"))
-                        .hint("set it in the environment or in .env"),
+                    true => Error::new(format!("`{name}` is not set")).hint(self.unset_hint),
                     false => Error::new(format!("the task asks for this machine's `{name}`"))
                         .hint(format!("to hand it over, give --allow-env {name}")),
                 }

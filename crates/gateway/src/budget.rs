@@ -61,6 +61,11 @@ impl Purse {
         lock(&self.state).spent
     }
 
+    pub fn add(&self, amount: f64) {
+        lock(&self.state).spent += amount;
+        self.released.notify_waiters();
+    }
+
     pub fn is_empty(&self) -> bool {
         self.spent() >= self.cap
     }

@@ -152,6 +152,16 @@ impl Gateway {
         self.purse.spent()
     }
 
+    /// Counts what the run has spent on other machines since this was last called.
+    pub fn add_spent(&self, usd: f64) {
+        self.purse.add(usd);
+    }
+
+    /// The same gateway, for work that is stopped apart from the rest.
+    pub fn cancelled_by(&self, cancelled: Arc<AtomicBool>) -> Self {
+        Self { config: Arc::new(Config { cancelled, ..(*self.config).clone() }), ..self.clone() }
+    }
+
     pub fn budget_spent(&self) -> bool {
         self.purse.is_empty()
     }

@@ -1,6 +1,6 @@
 //! Stands in for the native provider where there is no Linux, so that other crates need no `cfg`.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use trialrun_core::{Blobs, Digest, Env, Error, Recipe, Result};
@@ -39,6 +39,19 @@ impl Native {
     }
 
     pub fn push(&self, _: &str, _: &str) -> Result<()> {
+        match *self {}
+    }
+
+    pub fn pack_layer(&self, _: Digest, _: &mut dyn Write) -> Result<()> {
+        match *self {}
+    }
+
+    pub fn receive_layer(
+        &self,
+        _: Digest,
+        _: &dyn Fn(Option<&str>) -> bool,
+        _: &dyn Fn() -> Result<Box<dyn Read>>,
+    ) -> Result<()> {
         match *self {}
     }
 

@@ -22,7 +22,7 @@ pub enum Kind {
 }
 
 /// Each but a table is also read from `TRIALRUN_` and its name in capitals.
-pub const KEYS: [(&str, Kind, &str); 15] = [
+pub const KEYS: [(&str, Kind, &str); 17] = [
     ("store", Kind::Path, ".trialrun"),
     ("cache", Kind::Path, "~/.cache/trialrun"),
     ("sandbox", Kind::Text, "auto"),
@@ -32,6 +32,8 @@ pub const KEYS: [(&str, Kind, &str); 15] = [
     ("base_url", Kind::Text, ""),
     ("concurrency", Kind::Number, "by cores and memory"),
     ("max_retries", Kind::Number, "2"),
+    ("cluster", Kind::Text, ""),
+    ("bucket", Kind::Text, ""),
     ("allow_env", Kind::List, ""),
     ("allow_hosts", Kind::List, ""),
     ("mounts", Kind::List, ""),
@@ -52,6 +54,8 @@ pub struct Config {
     pub base_url: Option<String>,
     pub concurrency: Option<std::num::NonZeroUsize>,
     pub max_retries: Option<u32>,
+    pub cluster: Option<String>,
+    pub bucket: Option<String>,
     pub allow_env: Vec<String>,
     pub allow_hosts: Vec<String>,
     pub mounts: Vec<String>,

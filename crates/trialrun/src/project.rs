@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use trialrun_core::{Context, Error, Result};
+use trialrun_engine::remote::Cluster;
 use trialrun_engine::{Engine, Machine};
 use trialrun_gateway::Lookup;
 use trialrun_sandbox::Options;
@@ -101,8 +102,19 @@ impl Project {
 
     /// From here on, the first Ctrl-C stops the engine in good order and the second ends the process.
     pub fn engine(&self, store: Store, flags: &SandboxFlags) -> Result<Engine> {
+        self.engine_on(None, store, flags)
+    }
+
+    /// A terminal that closes leaves a run on a cluster going.
+    pub fn engine_on(
+        &self,
+        cluster: Option<Box<dyn Cluster>>,
+        store: Store,
+        flags: &SandboxFlags,
+    ) -> Result<Engine> {
+        let hangup = (cluster.is_none() && !ignores_hangup()).then_some(SIGHUP);
         let cancelled = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM].into_iter().chain((!ignores_hangup()).then_some(SIGHUP)) {
+        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
             signal_hook::flag::register_conditional_shutdown(
                 signal,
                 Exit::Interrupted as i32,
@@ -111,7 +123,11 @@ impl Project {
             .and_then(|_| signal_hook::flag::register(signal, cancelled.clone()))
             .context("cannot listen for Ctrl-C")?;
         }
-        let machine = Machine {
+        Ok(Engine::new(store, self.machine(flags, cancelled)?).on_cluster(cluster))
+    }
+
+    pub fn machine(&self, flags: &SandboxFlags, cancelled: Arc<AtomicBool>) -> Result<Machine> {
+        Ok(Machine {
             sandbox: flags
                 .sandbox
                 .clone()
@@ -120,8 +136,7 @@ impl Project {
             sandbox_options: self.sandbox_options()?,
             gateway: self.gateway_config(flags.base_url.as_deref()),
             cancelled,
-        };
-        Ok(Engine::new(store, machine))
+        })
     }
 
     /// Prints the one result of a command, as JSON or as text.

@@ -29,6 +29,7 @@ pub fn veil(history: &mut History) {
             exit_code: trial.exit_code,
             usage: trial.usage,
             reused_from: trial.reused_from.take(),
+            worker: trial.worker.take(),
             tool_calls: trial.tool_calls,
             claim: trial.claim,
             isolation: std::mem::take(&mut trial.isolation),

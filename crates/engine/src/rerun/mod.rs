@@ -18,7 +18,7 @@ pub use lock::{Lock, TaskLock};
 pub use origin::read_agents;
 pub use preview::Preview;
 pub use resume::Changes;
-pub use spending::spent_usd;
+pub use spending::{keep_spent, meanwhile, spent_usd};
 
 pub use crate::run::Grounds;
 pub use crate::select::Unkept;
@@ -48,6 +48,9 @@ impl Plan<'_> {
         }
         let slots = self.run.slots().into_iter().zip(&histories).filter(|it| wanted(it.1));
         let jobs = slots.filter_map(|(slot, past)| Some(Job { slot, work: work_left(past)? }));
+        if let Some(cluster) = &self.engine.cluster {
+            return self.send(&**cluster, jobs.collect(), &histories, pace, emitter);
+        }
         spending::tallied(self, emitter.meters, || self.carry_out(jobs.collect(), pace, emitter));
         Ok(())
     }
@@ -66,7 +69,7 @@ pub fn tidy(store: &mut Store) -> Result<()> {
     Ok(())
 }
 
-fn work_left(history: &History) -> Option<Work> {
+pub(crate) fn work_left(history: &History) -> Option<Work> {
     let standing = history.verdicts.last();
     // A fault with metrics is a value out of range, which only `regrade` can turn into a score.
     if standing.is_some_and(|it| it.score.is_some() || !it.metrics.is_empty()) {

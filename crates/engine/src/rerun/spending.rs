@@ -35,7 +35,7 @@ impl Meters {
         }
     }
 
-    fn read(&self) -> Vec<(TryId, Usage)> {
+    pub fn read(&self) -> Vec<(TryId, Usage)> {
         self.lock().iter().map(|(id, meter)| (*id, meter())).filter(|it| it.1.calls > 0).collect()
     }
 
@@ -94,26 +94,41 @@ pub fn recover(store: &Store, run: &Run) -> Result<()> {
 }
 
 pub fn tallied(plan: &Plan, meters: &Meters, work: impl FnOnce()) {
-    let (working, done) = mpsc::channel::<()>();
     let read = || Tally { total_usd: plan.gateway.spent_usd(), under_way: meters.read() };
     let (key, mut written) = (Tally::key(&plan.run), read());
+    let write = |_| {
+        let tally = read();
+        // A store that cannot be written to fails the trials' commits too, which say so.
+        if tally != written && plan.engine.store.keep_memo(key, &tally).is_ok() {
+            written = tally;
+        }
+    };
+    meanwhile(INTERVAL, write, work);
+}
+
+/// Calls `look` at intervals during `work`, and once more, with `true`, when that is over.
+pub fn meanwhile(interval: Duration, mut look: impl FnMut(bool) + Send, work: impl FnOnce()) {
+    let (working, done) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
-            loop {
-                let is_over = done.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout);
-                let tally = read();
-                // A store that cannot be written to fails the trials' commits too, which say so.
-                if tally != written && plan.engine.store.keep_memo(key, &tally).is_ok() {
-                    written = tally;
-                }
-                if is_over {
-                    break;
-                }
+            while done.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+                look(false);
             }
+            look(true);
         });
         let _working = working;
         work();
     });
+}
+
+/// Takes in a total that was counted on other machines, and gives the part of it that no trial
+/// shows. The caller holds the lease.
+pub fn keep_spent(store: &Store, run: &Run, total_usd: f64) -> Result<f64> {
+    let kept = Tally::load(store, run)?;
+    if total_usd > kept.total_usd {
+        store.keep_memo(Tally::key(run), &Tally { total_usd, ..kept })?;
+    }
+    spent(store, run, &store.histories(run)?).map(|it| it.unrecorded_usd)
 }
 
 /// All that counts against the budget of the run of that name.

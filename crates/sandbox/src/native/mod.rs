@@ -19,6 +19,7 @@ mod source;
 mod step;
 mod stub;
 mod transfer;
+mod travel;
 mod wire;
 mod zygote;
 

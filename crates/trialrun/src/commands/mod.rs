@@ -2,6 +2,7 @@
 
 mod cancel;
 mod check;
+mod cluster;
 mod compare;
 mod completions;
 mod config;
@@ -36,6 +37,7 @@ mod templates;
 mod traces;
 mod tui;
 mod web;
+mod worker;
 mod world;
 
 use clap::Subcommand;
@@ -75,8 +77,10 @@ pub enum Command {
     Report(Box<report::Args>),
     /// Run what is pending or faulted, or extend a run
     Resume(Box<resume::Args>),
-    /// Stop a run that another process is writing
+    /// Stop a run that another process, or a cluster, is writing
     Cancel(Box<cancel::Args>),
+    /// Run the trials of runs that are sent to a cluster
+    Worker(Box<worker::Args>),
     /// Run a trial again against its recorded answers
     Replay(Box<replay::Args>),
     /// Print the lock of a run, a task or an agent
@@ -139,6 +143,7 @@ impl Command {
             Self::Report(args) => report::run(*args, project),
             Self::Resume(args) => resume::run(*args, project),
             Self::Cancel(args) => cancel::run(*args, project),
+            Self::Worker(args) => worker::run(*args, project),
             Self::Replay(args) => replay::run(*args, project),
             Self::Lock(args) => lock::run(*args, project),
             Self::Export(args) => export::run(*args, project),
@@ -175,6 +180,12 @@ fn follow(
     let unless_cancelled = |exit| if engine.is_cancelled() { Exit::Interrupted } else { exit };
     let failure = |error| Failure { errors: vec![error], exit: unless_cancelled(on_failure) };
     let run = worked.and_then(|run| engine.store.run(Some(&run))).map_err(failure)?;
+    if cluster::open_posting(&engine.store, &run.id).map_err(failure)?.is_some() {
+        let run = run.id;
+        let text = || format!("Run {run} is on the cluster; `trialrun resume {run}` collects it");
+        project.print(&serde_json::json!({ "run": run, "detached": true }), text)?;
+        return Ok(Exit::Done);
+    }
     let results = show::print_run(&engine.store, run, false, project).map_err(failure)?;
     Ok(unless_cancelled(if results.is_complete() { Exit::Done } else { Exit::Incomplete }))
 }

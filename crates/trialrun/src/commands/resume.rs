@@ -2,12 +2,15 @@ use std::num::NonZeroU32;
 
 use trialrun_core::{Model, Settings};
 use trialrun_engine::load_tasks;
+use trialrun_engine::remote::Posting;
 use trialrun_engine::rerun::{Baseline, Changes, tidy};
 
+use super::cluster::{ClusterFlags, open_posting};
 use super::run::flags::{BudgetFlags, FilterFlags, asked_provider, flagged_mounts};
-use crate::exit::Outcome;
+use crate::exit::{Exit, Failure, Outcome};
 use crate::flags::{self, JudgeFlags, PaceFlags, SandboxFlags};
 use crate::project::Project;
+use crate::view::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,6 +58,9 @@ pub struct Args {
 
     #[command(flatten)]
     judging: JudgeFlags,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
 }
 
 pub fn run(args: Args, project: &Project) -> Outcome {
@@ -85,7 +91,24 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         locked: args.locked,
         faults_only: args.faults_only,
     };
-    let engine = project.engine(store, &args.sandbox)?;
+    let posting = Posting::of(&store, &store.run(Some(&args.run))?)?;
+    let cluster = args.cluster.connect(project, posting.as_ref())?;
+    let mut engine = project.engine_on(cluster, store, &args.sandbox)?;
+    if posting.is_some_and(|it| !it.is_collected) {
+        let mut progress = Progress::default();
+        let collected = engine.collect(&args.run, &mut |events| progress.show(events));
+        drop(progress);
+        collected.map_err(|error| Failure { errors: vec![error], exit: Exit::Incomplete })?;
+        let Changes { tasks, attempts, settings, .. } = &changes;
+        let extends = !tasks.is_empty() || attempts.is_some() || settings.budget_usd.is_some();
+        if engine.is_cancelled() || (!extends && open_posting(&engine.store, &args.run)?.is_some())
+        {
+            return super::follow(&engine, project, |_| Ok(args.run));
+        }
+    }
+    if args.cluster.local {
+        engine = engine.on_cluster(None);
+    }
     super::follow(&engine, project, |observer| {
         engine.resume(&args.run, changes, args.pace.pace(project), observer).map(|()| args.run)
     })

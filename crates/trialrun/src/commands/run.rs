@@ -20,6 +20,7 @@ use trialrun_store::Store;
 
 use self::flags::{BudgetFlags, FilterFlags, asked_provider};
 pub use self::packages::pulled;
+use super::cluster::ClusterFlags;
 use crate::exit::{Exit, Failure, Outcome};
 use crate::flags::{JudgeFlags, PaceFlags, SandboxFlags};
 use crate::project::Project;
@@ -77,11 +78,11 @@ pub struct Args {
     dry_run: bool,
 
     /// A dry run that first measures the cost, with one real attempt at N of the tasks
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", conflicts_with = "detach")]
     pilot: Option<NonZeroUsize>,
 
     /// Hand the job to an installed Harbor, and import what it reports
-    #[arg(long, value_name = "harbor:BACKEND", value_parser = via::backend)]
+    #[arg(long, value_name = "harbor:BACKEND", value_parser = via::backend, conflicts_with_all = ["cluster", "bucket", "detach"])]
     via: Option<String>,
 
     #[command(flatten)]
@@ -101,6 +102,9 @@ pub struct Args {
 
     #[command(flatten)]
     judging: JudgeFlags,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
 
     /// Tasks that an experiment gives filters of their own.
     #[arg(skip)]
@@ -129,6 +133,7 @@ pub fn run(mut args: Args, project: &Project) -> Outcome {
     if let Some(backend) = &args.via {
         return via::run(backend, &args, project);
     }
+    let cluster = args.cluster.connect(project, None)?;
     let (mut store, _scratch) = match args.keeps_nothing() {
         true if !Store::exists(project.store_folder()) => {
             project.scratch_store().map(|(store, folder)| (store, Some(folder)))?
@@ -137,7 +142,7 @@ pub fn run(mut args: Args, project: &Project) -> Outcome {
     };
     tidy(&mut store)?;
     let (request, grounds) = request(&args, project, &store)?;
-    let (engine, pace) = (project.engine(store, &args.sandbox)?, args.pace.pace(project));
+    let (engine, pace) = (project.engine_on(cluster, store, &args.sandbox)?, args.pace.pace(project));
     if !args.dry_run && args.pilot.is_none() {
         return super::follow(&engine, project, |it| engine.run_on(request, &grounds, pace, it));
     }

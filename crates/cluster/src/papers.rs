@@ -1,0 +1,191 @@
+//! What the bucket holds.
+//!
+//! ```text
+//! blobs/DIGEST                       orders, tasks, lists of jobs, layers and large blobs
+//! orders/ORDER/accounts/JOB/ATTEMPT  what one worker did with one trial
+//! orders/ORDER/pages/NUMBER          the outcomes that count, in the order of their coming
+//! orders/ORDER/tallies/WORKER        what a worker has spent, and is running
+//! orders/ORDER/standing              what all have spent, and whether to stop
+//! ```
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use serde::{Deserialize, Serialize};
+use trialrun_core::{Digest, Error, Result, Run, Slot, Timestamp};
+use trialrun_engine::remote::{Account, Gist, Image};
+
+use crate::bucket::Bucket;
+use crate::lock;
+use crate::parcel::Parcel;
+
+pub const JOBS_IN_A_LIST: usize = 1000;
+const LISTS_KEPT: usize = 128;
+
+/// The trials of one `run` or `resume`.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    /// [`build`] of its sender.
+    pub build: String,
+    pub sent: Timestamp,
+    /// Without its tasks.
+    pub run: Run,
+    /// For each task that has a job.
+    pub kits: Vec<Option<Digest>>,
+    /// For each agent.
+    pub installs: Vec<Option<Image>>,
+    pub lists: Vec<Digest>,
+    pub jobs: u32,
+    /// So many jobs end before any later one starts.
+    pub first: u32,
+    pub at_once: Option<u32>,
+    pub max_retries: u32,
+    pub patience_sec: u32,
+    /// Before this order.
+    pub spent_usd: f64,
+    /// A [`Race`].
+    pub race: Option<Digest>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Race {
+    pub run: Run,
+    pub settled: Vec<(u32, Gist)>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Job {
+    pub number: u32,
+    pub task: usize,
+    pub agent: usize,
+    pub attempt: u32,
+    /// Its history so far, and how many judges' verdicts that has.
+    pub past: Option<(Digest, usize)>,
+}
+
+impl Job {
+    pub fn slot(&self) -> Slot {
+        Slot { number: self.number, task: self.task, agent: self.agent, attempt: self.attempt }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub job: u32,
+    pub end: End,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum End {
+    /// That attempt's account counts.
+    Ran { attempt: u32, gist: Gist },
+    /// The run had stopped, or the budget was spent. Earlier attempts may have left accounts.
+    Skipped { is_broke: bool, is_untouched: bool },
+    /// No account could be given.
+    Failed(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    Decided,
+    Budget,
+    /// With the job that completed it.
+    Streak(u32),
+    Cancelled,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Page {
+    pub outcomes: Vec<Outcome>,
+    pub stop: Option<Stop>,
+    pub is_last: bool,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    /// By the name of each tally.
+    pub spent_usd: BTreeMap<String, f64>,
+    pub workers: usize,
+    pub stop: Option<Stop>,
+}
+
+/// A trial is the same only under the same program.
+pub fn build() -> String {
+    format!("{}-{}", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH)
+}
+
+/// One order, and the places of all that belongs to it.
+pub struct Papers {
+    pub digest: Digest,
+    pub order: Order,
+    lists: Mutex<HashMap<usize, Arc<[Job]>>>,
+}
+
+impl Papers {
+    pub fn fetch(digest: Digest, bucket: &Bucket) -> Result<Self> {
+        let order: Order = Parcel::fetch(digest, bucket)?.record()?;
+        Ok(Self { digest, order, lists: Mutex::default() })
+    }
+
+    pub fn job(&self, job: u32, bucket: &Bucket) -> Result<Job> {
+        let (list, place) = (job as usize / JOBS_IN_A_LIST, job as usize % JOBS_IN_A_LIST);
+        let (order, unknown) = (&self.order, || Error::new(format!("the run has no job {job}")));
+        let mut lists = lock(&self.lists);
+        if !lists.contains_key(&list) {
+            let parcel = Parcel::fetch(*order.lists.get(list).ok_or_else(unknown)?, bucket)?;
+            if lists.len() >= LISTS_KEPT {
+                lists.clear();
+            }
+            lists.insert(list, parcel.record::<Vec<Job>>()?.into());
+        }
+        let agents = order.run.agents.len().min(order.installs.len());
+        let is_sound =
+            |it: &Job| order.kits.get(it.task).is_some_and(Option::is_some) && it.agent < agents;
+        lists[&list].get(place).copied().filter(is_sound).ok_or_else(unknown)
+    }
+
+    pub fn key(&self, rest: impl std::fmt::Display) -> String {
+        format!("orders/{:.24}/{rest}", self.digest.to_string())
+    }
+
+    pub fn page(&self, number: u32) -> String {
+        self.key(format_args!("pages/{number}"))
+    }
+
+    pub fn account(&self, job: u32, attempt: u32) -> String {
+        self.key(format_args!("accounts/{job}/{attempt}"))
+    }
+
+    /// The attempts at the job that have left an account, oldest first.
+    pub fn attempts(&self, job: u32, bucket: &Bucket) -> Result<Vec<u32>> {
+        let names = bucket.list(&self.key(format_args!("accounts/{job}")))?;
+        let mut attempts = Vec::from_iter(names.iter().filter_map(|it| it.0.parse::<u32>().ok()));
+        attempts.sort_unstable();
+        Ok(attempts)
+    }
+
+    /// The one history of these attempts, with its blobs in `store`. The account of the attempt
+    /// that was `accepted` counts, or else the leading one.
+    pub fn settle(
+        &self,
+        job: u32,
+        attempts: &[u32],
+        accepted: Option<u32>,
+        store: &trialrun_store::Store,
+        bucket: &Bucket,
+    ) -> Result<Account> {
+        let fetch = |attempt: &u32| Parcel::fetch_from(&self.account(job, *attempt), bucket);
+        let parcels = attempts.iter().map(fetch).collect::<Result<Vec<_>>>()?;
+        let all = parcels.iter().map(Parcel::record).collect::<Result<Vec<Account>>>()?;
+        let place = match accepted {
+            Some(accepted) => attempts.iter().position(|it| *it == accepted),
+            None => Account::leading(&all),
+        };
+        place.iter().try_for_each(|it| parcels[*it].unpack(store, bucket))?;
+        let counts = place.map(|it| &all[it]);
+        let is_closed = counts.is_some_and(|it| it.is_closed);
+        Ok(Account { steps: Account::settle(counts, &all), is_closed, ..Account::default() })
+    }
+}

@@ -1,0 +1,75 @@
+//! From outcomes to the ledger. A trial's steps are committed together, and only if the ledger
+//! has nothing newer than what the trial was sent with, so collecting twice changes nothing.
+
+use std::collections::BTreeSet;
+
+use trialrun_core::{Error, Event, Fault, History, Result, Run, Slot, Timestamp, Verdict};
+use trialrun_engine::remote::Step;
+use trialrun_store::Store;
+
+use crate::bucket::Bucket;
+use crate::papers::{End, Outcome, Papers};
+use crate::tallies::each;
+
+pub struct Collector<'a> {
+    pub store: &'a Store,
+    pub run: &'a Run,
+    pub papers: &'a Papers,
+    pub bucket: &'a Bucket,
+}
+
+/// How many of its verdicts are no reviewer's.
+pub fn judged(history: &History) -> usize {
+    history.verdicts.iter().filter(|it| it.reviewer.is_none()).count()
+}
+
+impl Collector<'_> {
+    /// Gives the events that it committed.
+    pub fn commit(&self, outcomes: Vec<Outcome>) -> Result<Vec<Event>> {
+        let events = each(outcomes, |it| self.events(it))?.concat();
+        self.store.record(&self.run.id, &events).map(|()| events)
+    }
+
+    /// For an order whose workflow is gone: every job that has left an account.
+    pub fn leftovers(&self) -> Result<Vec<Outcome>> {
+        let names = self.bucket.list(&self.papers.key("accounts"))?;
+        let jobs =
+            BTreeSet::from_iter(names.iter().filter_map(|it| it.0.split('/').next()?.parse().ok()));
+        let end = End::Skipped { is_broke: false, is_untouched: false };
+        Ok(jobs.into_iter().map(|job| Outcome { job, end: end.clone() }).collect())
+    }
+
+    pub fn slot(&self, job: u32) -> Result<Slot> {
+        self.papers.job(job, self.bucket).map(|it| it.slot())
+    }
+
+    fn events(&self, Outcome { job: index, end }: Outcome) -> Result<Vec<Event>> {
+        let Self { store, run, papers, bucket } = *self;
+        let job = papers.job(index, bucket)?;
+        if matches!(end, End::Skipped { is_untouched: true, .. })
+            || judged(&store.history(&run.id, job.number)?) > job.past.map_or(0, |it| it.1)
+        {
+            return Ok(Vec::new());
+        }
+        let accepted = if let End::Ran { attempt, .. } = end { Some(attempt) } else { None };
+        let settle = || {
+            let mut attempts =
+                if accepted == Some(1) { vec![] } else { papers.attempts(index, bucket)? };
+            attempts.extend(accepted.filter(|it| !attempts.contains(it)));
+            papers.settle(index, &attempts, accepted, store, bucket)
+        };
+        let fault = |error: Error| {
+            let verdict = Verdict { at: Timestamp::now(), ..Fault::from(error).into() };
+            Step { trial: None, verdict }
+        };
+        let steps = match (settle(), end) {
+            (Err(error), _) if bucket.was_out() => return Err(error),
+            (Err(error), _) => vec![fault(error.during("cannot collect it"))],
+            (Ok(account), End::Failed(why)) if !account.is_final() => {
+                [account.steps, vec![fault(Error::new(why))]].concat()
+            }
+            (Ok(account), _) => account.steps,
+        };
+        Ok(Step::events(steps, job.slot()).collect())
+    }
+}

@@ -1,0 +1,201 @@
+//! A process that runs trials, and its share of the workflows, until it is told to stop.
+
+mod door;
+mod scratch;
+mod steer;
+mod stint;
+mod trial;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use temporalio_client::NamespacedClient;
+use temporalio_common::worker::WorkerDeploymentOptions;
+use temporalio_sdk::activities::{ActivityContext, ActivityError};
+use temporalio_sdk::runtime::PollerBehavior;
+use temporalio_sdk::{ApplicationFailure, Worker, WorkerOptions};
+use temporalio_sdk_core::{CoreRuntime, TunerBuilder, init_worker};
+use trialrun_core::{Context, Error, Result};
+use trialrun_engine::remote::Host;
+
+pub use steer::{Helm, Question};
+pub use trial::Hands;
+
+use self::door::Door;
+use self::scratch::Scratch;
+use self::stint::Stints;
+use crate::bucket::Bucket;
+use crate::flow::{Batch, Run, trial_queue};
+use crate::link::{Link, Target, host_name};
+use crate::papers::build;
+
+const TICK: Duration = Duration::from_millis(50);
+
+pub type Log = Box<dyn Fn(&str) + Send + Sync>;
+
+/// What all of a worker's trials share.
+pub struct Shop {
+    name: String,
+    host: Host,
+    bucket: Bucket,
+    scratch: Scratch,
+    stints: Stints,
+    door: Door,
+    log: Log,
+    is_draining: AtomicBool,
+    is_leaving: AtomicBool,
+}
+
+/// Each time that `signalled` is set, the worker stops a step further: it drains, then hands its
+/// trials back, then returns at once.
+pub fn work(
+    target: &Target,
+    name: Option<String>,
+    host: Host,
+    cache: &Path,
+    signalled: &AtomicBool,
+    log: Log,
+) -> Result<()> {
+    let link = Link::open(target)?;
+    let shop = Arc::new(Shop {
+        name: name.unwrap_or_else(host_name),
+        host,
+        bucket: link.bucket.clone(),
+        scratch: Scratch::new(&cache.join("worker"))?,
+        stints: Stints::default(),
+        door: Door::default(),
+        log,
+        is_draining: false.into(),
+        is_leaving: false.into(),
+    });
+    let keeper = Arc::downgrade(&shop);
+    std::thread::spawn(move || {
+        while let Some(shop) = keeper.upgrade() {
+            shop.stints.tend(&shop.bucket, false);
+            drop(shop);
+            std::thread::sleep(TICK);
+        }
+    });
+    let served = link.runtime.block_on(serve(&link, &shop, signalled));
+    if served.is_ok() {
+        shop.stints.tend(&shop.bucket, true);
+    }
+    shop.scratch.clear();
+    link.runtime.shutdown_background();
+    served
+}
+
+async fn serve(link: &Link, shop: &Arc<Shop>, signalled: &AtomicBool) -> Result<()> {
+    let action = "cannot start the worker";
+    let core = CoreRuntime::new_assume_tokio(Default::default()).context(action)?;
+    let options = |queue: String| {
+        WorkerOptions::new(queue)
+            .deployment_options(WorkerDeploymentOptions::from_build_id(build()))
+            .max_heartbeat_throttle_interval(Duration::from_millis(500))
+    };
+    let start = |options: WorkerOptions, tuner: Option<TunerBuilder>| {
+        let config = options.to_core_options(link.client.namespace(), link.client.identity());
+        let mut config = config.context(action)?;
+        if let Some(mut tuner) = tuner {
+            config.tuner = Some(Arc::new(tuner.build()));
+        }
+        let worker =
+            init_worker(&core, config, link.client.connection().clone()).context(action)?;
+        Worker::new_from_core_options(worker.into(), link.client.options().clone(), options)
+            .context(action)
+    };
+    let steering = options(link.queue.clone())
+        .sticky_queue_schedule_to_start_timeout(Duration::from_secs(2))
+        .max_cached_workflows(200)
+        .workflow_task_poller_behavior(PollerBehavior::SimpleMaximum(4))
+        .activity_task_poller_behavior(PollerBehavior::SimpleMaximum(1))
+        .register_activities(Helm::new(shop.bucket.clone()))
+        .register_workflow::<Run>()
+        .and_then(|it| it.register_workflow::<Batch>());
+    let mut steering = start(steering.context(action)?.build(), None)?;
+    let trials = options(trial_queue(&link.queue))
+        .activity_task_poller_behavior(PollerBehavior::SimpleMaximum(1))
+        .register_activities(Hands(shop.clone()));
+    let mut tuner = TunerBuilder::default();
+    tuner.activity_slot_supplier(shop.clone());
+    let mut trials = start(trials.build(), Some(tuner))?;
+
+    let (drain, stop_steering) = (trials.shutdown_handle(), steering.shutdown_handle());
+    let (name, log) = (&shop.name, &shop.log);
+    log(&format!("worker {name} is ready: trialrun {}, on {}", build(), link.queue));
+    let heard = async || {
+        while !signalled.swap(false, Ordering::Relaxed) {
+            tokio::time::sleep(TICK).await;
+        }
+    };
+    let signals = async {
+        heard().await;
+        shop.is_draining.store(true, Ordering::Relaxed);
+        drain();
+        log(&format!("worker {name} is draining; a second signal hands its trials back"));
+        heard().await;
+        shop.is_leaving.store(true, Ordering::Relaxed);
+        log(&format!("worker {name} is handing its trials back"));
+        heard().await;
+    };
+    // The last worker to leave still has to pass its own results on.
+    let trials = async {
+        trials.run().await?;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        stop_steering();
+        Ok(())
+    };
+    tokio::select! {
+        ended = async { tokio::try_join!(trials, steering.run()) } => {
+            ended.map(drop).context("the worker stopped")
+        }
+        () = signals => Err(Error::new("interrupted")),
+    }
+}
+
+/// Why an activity has no answer.
+enum Setback {
+    /// Another worker, or this one later, may do better.
+    Passing(Error),
+    Lasting(Error),
+}
+
+impl Setback {
+    fn of(error: Error, bucket: &Bucket) -> Self {
+        if bucket.was_out() { Self::Passing(error) } else { Self::Lasting(error) }
+    }
+}
+
+/// Runs `work` on a thread of its own, with a flag that is set when Temporal wants it no longer.
+/// `work` also gets the number of earlier attempts that fell silent, as against giving up.
+async fn beating<T: Send + 'static>(
+    context: &ActivityContext,
+    work: impl FnOnce(Arc<AtomicBool>, u32) -> Result<T, Setback> + Send + 'static,
+) -> Result<T, ActivityError> {
+    let given_up: u32 = context.heartbeat_details().deserialize()?.unwrap_or(0);
+    let silent = context.info().attempt.saturating_sub(1 + given_up);
+    let (unwanted, (sender, mut answer)) =
+        (Arc::<AtomicBool>::default(), tokio::sync::oneshot::channel());
+    let flag = unwanted.clone();
+    std::thread::Builder::new().spawn(move || drop(sender.send(work(flag, silent))))?;
+    let beat = context.info().heartbeat_timeout.unwrap_or(Duration::from_secs(4)) / 4;
+    let answer = loop {
+        tokio::select! {
+            answer = &mut answer => break answer?,
+            () = tokio::time::sleep(beat) => context.record_heartbeat(given_up).await?,
+            () = context.cancelled(), if !unwanted.load(Ordering::Relaxed) => {
+                unwanted.store(true, Ordering::Relaxed);
+            }
+        }
+    };
+    match answer {
+        Ok(answer) => Ok(answer),
+        Err(Setback::Lasting(error)) => Err(ApplicationFailure::non_retryable(error).into()),
+        Err(Setback::Passing(error)) => {
+            context.record_heartbeat(given_up + 1).await?;
+            Err(ApplicationFailure::new(error).into())
+        }
+    }
+}

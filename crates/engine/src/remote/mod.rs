@@ -1,0 +1,94 @@
+//! The two ends of a run on other machines: the one that sends trials, and the one that hosts them.
+//! Nothing here knows how they travel.
+
+mod account;
+mod consent;
+mod host;
+mod send;
+
+use serde::{Deserialize, Serialize};
+use trialrun_core::{Digest, Error, Result, Run};
+use trialrun_store::Store;
+
+pub use account::{Account, Step};
+pub use host::{Errand, Host, Shared};
+pub use send::{Consignment, Kit};
+pub use trialrun_gateway::Lookup;
+pub use trialrun_sandbox::Image;
+
+pub use crate::admission::{Need, Seat};
+pub use crate::rerun::{keep_spent, meanwhile};
+pub use crate::rules::{Gist, Referee, Streak, budget_spent};
+pub use crate::stream::in_parallel;
+pub(crate) use send::check_portable;
+
+use crate::{Engine, Observer};
+
+/// Runs trials in this machine's place.
+pub trait Cluster: Send + Sync {
+    /// Puts all that the trials need where workers find it. None starts yet.
+    fn send(&self, consignment: &Consignment) -> Result<Posting>;
+
+    /// Starts them if need be, and commits their results as they come. The caller holds the lease.
+    fn collect(&self, engine: &Engine, run: &Run, observer: Observer) -> Result<()>;
+}
+
+/// Where a run's trials were last sent, and how far their results are in the ledger.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Posting {
+    pub address: String,
+    pub namespace: String,
+    pub bucket: String,
+    pub order: Digest,
+    pub is_started: bool,
+    /// How many pages of results are committed.
+    pub pages: u32,
+    /// How many jobs those told of.
+    pub jobs: u32,
+    pub is_collected: bool,
+}
+
+impl Posting {
+    fn key(run: &Run) -> Digest {
+        Digest::of_value(&("posting", &run.id, run.created))
+    }
+
+    pub fn of(store: &Store, run: &Run) -> Result<Option<Self>> {
+        store.memo(Self::key(run))
+    }
+
+    pub fn keep(&self, store: &Store, run: &Run) -> Result<()> {
+        store.keep_memo(Self::key(run), self)
+    }
+
+    /// Whatever else wrote to the run now would do work twice, or be overtaken by older results.
+    pub(crate) fn refuse_open(store: &Store, run: &Run) -> Result<()> {
+        let Some(open) = Self::of(store, run)?.filter(|it| !it.is_collected) else { return Ok(()) };
+        let (name, address) = (&run.id, open.address);
+        Err(Error::new(format!("run `{name}` has results to come from the cluster at {address}"))
+            .hint(format!("`trialrun resume {name}` collects them, and `cancel` stops it")))
+    }
+}
+
+impl Engine {
+    /// From here on, `run` and `resume` have their trials run there, or else here.
+    pub fn on_cluster(self, cluster: Option<Box<dyn Cluster>>) -> Self {
+        Self { cluster, ..self }
+    }
+
+    /// Follows a run that was sent earlier.
+    pub fn collect(&self, name: &str, observer: Observer) -> Result<()> {
+        let _lease = self.store.lease(name)?;
+        self.collect_leased(name, observer)
+    }
+
+    pub(crate) fn collect_leased(&self, name: &str, observer: Observer) -> Result<()> {
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        cluster.collect(self, &self.store.run(Some(name))?, observer)
+    }
+
+    /// As Ctrl-C does.
+    pub fn cancel(&self) {
+        self.machine.cancelled.store(true, std::sync::atomic::Ordering::Relaxed);
+    }
+}
