@@ -4,7 +4,7 @@
 import json
 from statistics import median
 
-from ledger import conclude, fill, sizes, trialrun
+from filling import conclude, fill, sizes, trialrun
 from measure import BenchError, describe_machine, run_script, scratch_folder
 
 LIMIT_MS = 200
@@ -16,7 +16,7 @@ def main() -> None:
 
     with scratch_folder(args.scratch) as folder:
         print(describe_machine(folder))
-        fill(binary, folder, args)
+        fill(binary, folder, args.tasks, [args.attempts] * args.runs)
         trialrun(binary, folder, "review", "enrol", "bench", "-d", "matches-no-task")
         queue = ["review", "queue", "--blind", "--reviewer", "bench"]
         found = json.loads(trialrun(binary, folder, *queue, "--json")[1])

@@ -9,27 +9,37 @@ import os
 import sqlite3
 import subprocess
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from ledger import conclude, fill, sizes
+from filling import conclude, fill, sizes
 from measure import BenchError, describe_machine, run_script, scratch_folder
 
 LIMIT_MS = 1000
 STEPS = 100_000
 # What is done, by which keys, and the text that shows it to be done.
-TOUR = [
-    ("dashboard", "", "To review"),
-    ("a run", "Enter", "outcome  task"),
-    ("its last trial", "End", "> {size}"),
-    ("a filter", "o", "trials, passed"),
-    ("a long trial", "C-p real/1 Enter", "It passed"),
-    ("its trajectory", "2", "1/100000"),
-    ("its last step", "End", "100000/100000"),
-    ("a search", "/ 99990: Enter", "99990/100000"),
-    ("the queue", "r", "are listed"),
-    ("the leaderboard", "a", "95% interval"),
-]
+Tour = list[tuple[str, str, str]]
+
+
+def ledger_tour(size: int) -> Tour:
+    return [
+        ("dashboard", "", "To review"),
+        ("a run", "Enter", "outcome  task"),
+        ("its last trial", "End", f"> {size}"),
+        ("a filter", "o", "trials, passed"),
+        ("the queue", "r", "are listed"),
+        ("the leaderboard", "a", "95% interval"),
+    ]
+
+
+def trajectory_tour(trial: str, shows: str, steps: int) -> Tour:
+    return [
+        ("a long trial", f"C-p {trial} Enter", shows),
+        ("its trajectory", "2", f"1/{steps}"),
+        ("its last step", "End", f"{steps}/{steps}"),
+        ("a search", f"/ Step Space {steps - 10}: Enter", f"{steps - 10}/{steps}"),
+    ]
 
 
 def add_trajectory(ledger: sqlite3.Connection, store: Path) -> None:
@@ -62,30 +72,26 @@ def tmux(folder: Path, *arguments: str) -> str:
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
 
 
-def cpu_ms(process: str) -> float:
+def cpu_ms(process: int) -> float:
     """Of the thread that draws. Another reads ahead."""
     return int(Path(f"/proc/{process}/schedstat").read_text().split()[0]) / 1e6
 
 
-def tour(binary: Path, folder: Path, size: int) -> float:
-    """Prints each step's time, and gives the longest."""
+def tour(binary: Path, folder: Path, steps: Tour) -> Iterator[tuple[str, float, int]]:
+    """Gives each step's name and seconds, and the process."""
     window = ("new-session", "-d", "-P", "-F", "#{pane_pid}", "-x", "120", "-y", "40")
-    process = tmux(folder, *window, str(binary), "tui", "--store", "store").strip()
-    slowest = spent = 0.0
+    process = int(tmux(folder, *window, str(binary), "tui", "--store", "store"))
     try:
-        for name, keys, text in TOUR:
+        for name, keys, text in steps:
             began = time.perf_counter()
             tmux(folder, "send-keys", *keys.split(" "))
-            while text.format(size=size) not in (screen := tmux(folder, "capture-pane", "-p")):
-                if time.perf_counter() - began > 60:
+            while text not in (screen := tmux(folder, "capture-pane", "-p")):
+                if time.perf_counter() - began > 120:
                     raise BenchError(f"{name} did not appear:\n{screen}")
                 time.sleep(0.01)
-            took, before, spent = (time.perf_counter() - began) * 1000, spent, cpu_ms(process)
-            slowest = max(slowest, took)
-            print(f"{took:7.0f} ms  {spent - before:7.0f} ms of CPU  {name}")
+            yield name, time.perf_counter() - began, process
     finally:
         tmux(folder, "kill-server")
-    return slowest
 
 
 def main() -> None:
@@ -93,9 +99,15 @@ def main() -> None:
     binary = args.binary.resolve()
     with scratch_folder(args.scratch) as folder:
         print(describe_machine(folder))
-        with closing(sqlite3.connect(fill(binary, folder, args))) as ledger:
+        file = fill(binary, folder, args.tasks, [args.attempts] * args.runs)
+        with closing(sqlite3.connect(file)) as ledger:
             add_trajectory(ledger, folder / "store")
-        slowest = tour(binary, folder, args.tasks * args.attempts)
+        steps = ledger_tour(args.tasks * args.attempts)
+        steps += trajectory_tour("real/1", "It passed", STEPS)
+        slowest = spent = 0.0
+        for name, seconds, process in tour(binary, folder, steps):
+            slowest, before, spent = max(slowest, seconds * 1000), spent, cpu_ms(process)
+            print(f"{seconds * 1000:7.0f} ms  {spent - before:7.0f} ms of CPU  {name}")
     conclude(slowest, LIMIT_MS)
 
 

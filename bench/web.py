@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time the workbench on 100,000 trials and trajectories of 100,000 steps.
 
-Use a release build with trialrun-scripted, on Linux. It needs Chromium and chromedriver.
+Use a release build, on Linux. It needs Chromium and chromedriver.
 """
 
 import argparse
@@ -9,7 +9,6 @@ import json
 import os
 import re
 import shutil
-import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -17,12 +16,12 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ledger import clone, trialrun
+from filling import fill, record, trialrun
 from measure import BenchError, describe_machine, run_script, scratch_folder, stop
 
 ANSWER_LIMIT_MS = 200
@@ -67,20 +66,6 @@ def import_long_trial(binary: Path, folder: Path, steps: int) -> None:
     trialrun(binary, folder, "import", str(job), "--name", "long")
 
 
-def record_long_trial(binary: Path, folder: Path, steps: int) -> None:
-    """As the run `recorded`. Each call that the gateway records is two steps."""
-    agent = folder / "talker"
-    agent.mkdir()
-    shutil.copy(Path(__file__).with_name("web_talker.py"), agent)
-    command = f"python3 /agent/web_talker.py {steps // 2}"
-    (agent / "agent.toml").write_text(f'name = "talker"\ncommand = "{command}"\n')
-    os.environ["OPENAI_API_KEY"] = "for-the-scripted-server"
-    with serving([str(binary.with_name("trialrun-scripted"))], folder, "(http.*)") as (model, _):
-        task = ("builtin:smoke/count-errors", "--max-time", "600", "--name", "recorded")
-        who = ("-a", str(agent), "-m", "openai/m", "--base-url", f"{model}/v1")
-        trialrun(binary, folder, "run", *task, *who)
-
-
 @contextmanager
 def serving(command: list[str], folder: Path, pattern: str) -> Iterator[tuple[str, int]]:
     """Gives what the pattern's group finds in the server's output, and its process."""
@@ -122,21 +107,24 @@ def browser(folder: Path) -> Iterator[str]:
             send(f"{sessions}/{session}", {}, "DELETE")
 
 
-def pages(last: str, trials: int, steps: int) -> list[tuple[str, str]]:
+def ledger_pages(last: str, trials: int) -> list[tuple[str, str]]:
     """Each with some text that it must show."""
     return [
+        (f"/trials/{last}/{trials}?", f"Trial {trials}"),
         ("/runs?", last),
         (f"/runs/{last}?", "Latest trials"),
         (f"/runs/{last}/trials?", f"of {trials:,}"),
         (f"/runs/{last}/trials?order=slowest&offset={trials - 50}", f"to {trials:,}"),
         (f"/runs/{last}/trials?outcome=failed&q=task-9", "task-9"),
         (f"/runs/{last}/tasks?", "task-1<"),
+        (f"/runs/{last}/traces?", "To have a model label"),
+        (f"/runs/{last}/plan?", "Settings"),
         ("/leaderboard?", "could be"),
         ("/leaderboard/tasks?offset=100", "task-101"),
         (f"/compare?a=run-0&b={last}", "Tasks that changed"),
         (f"/compare/trials?a=run-0/1&b={last}/1", "task-0"),
-        (f"/trials/{last}/{trials}?", "Trials of this task"),
-        (f"/trials/{last}/1/files?", "diff"),
+        (f"/trials/{last}/1/files?", "Files"),
+        *((f"/trials/{last}/1/{tab}?", "task-0") for tab in ("checks", "output", "task", "record")),
         ("/review?reviewer=bench", "routine"),
         (f"/review/case?reviewer=bench&trial={last}/1", "task-0"),
         ("/review/agreement?", "Agreement"),
@@ -145,12 +133,18 @@ def pages(last: str, trials: int, steps: int) -> list[tuple[str, str]]:
         ("/templates?", "crest-curve-length"),
         ("/templates/crest-curve-length?", "Run its samples"),
         ("/agents?", "tool-loop"),
-        ("/trials/long/1?", f"{steps:,} steps"),
-        (f"/trials/long/1?from={steps - 10}", f"file_{steps}.py"),
-        (f"/trials/long/1?q=file_{steps}.py", "<mark>"),
-        ("/trials/long/1?q=absent", "No step holds that"),
-        ("/review/case?reviewer=bench&trial=long/1&blind=true", f"{steps:,} steps"),
-        ("/trials/recorded/1?", f"{steps:,} steps"),
+        ("/datasets?", "Datasets"),
+    ]
+
+
+def trajectory_pages(trial: str, steps: int) -> list[tuple[str, str]]:
+    return [
+        (f"/trials/{trial}?", f"{steps:,} steps"),
+        (f"/trials/{trial}?from={steps - 10}", f"file_{steps}.py"),
+        (f"/trials/{trial}?q=file_{steps}.py", "<mark>"),
+        (f"/trials/{trial}?q=absent", "No step holds that"),
+        (f"/trials/{trial}/steps/{steps}?", f"file_{steps}.py"),
+        (f"/review/case?reviewer=bench&trial={trial}&blind=true", f"{steps:,} steps"),
     ]
 
 
@@ -166,16 +160,21 @@ def await_reading(process: int) -> None:
         time.sleep(0.3)
 
 
-def answer_ms(url: str, expected: str) -> float:
-    began = time.perf_counter()
+def fetch(url: str, expected: str) -> str:
     try:
         with DIRECT.open(url) as answer:
-            page = answer.read().decode()
+            page: str = answer.read().decode()
     except urllib.error.HTTPError as error:
         said = re.findall('"message">([^<]*)', error.read().decode())
         raise BenchError(f"{url} gave {error.code}: {' '.join(said)}") from error
     if expected not in page:
         raise BenchError(f"{url} does not show `{expected}`")
+    return page
+
+
+def answer_ms(url: str, expected: str) -> float:
+    began = time.perf_counter()
+    fetch(url, expected)
     return (time.perf_counter() - began) * 1000
 
 
@@ -197,16 +196,16 @@ def main() -> None:
 
     with scratch_folder(args.scratch) as folder:
         print(describe_machine(folder))
-        real = ("run", "builtin:smoke", "-a", "oracle", "-a", "nop", "--name", "real")
-        trialrun(binary, folder, *real)
         import_long_trial(binary, folder, args.steps)
-        record_long_trial(binary, folder, args.steps)
-        with closing(sqlite3.connect(folder / "store" / "ledger.sqlite")) as ledger:
-            clone(ledger, args.runs, args.tasks, args.attempts)
+        # Each call that the gateway records is two steps.
+        record(binary, folder, str(args.steps // 2))
+        fill(binary, folder, args.tasks, [args.attempts] * args.runs)
         os.sync()
         print(f"{args.runs} runs of {trials} trials, and two trajectories of {args.steps} steps")
         command = [str(binary), "web", "--store", "store"]
-        wanted = pages(f"run-{args.runs - 1}", trials, args.steps)
+        wanted = ledger_pages(f"run-{args.runs - 1}", trials)
+        wanted += trajectory_pages("long/1", args.steps)
+        wanted.append(("/trials/recorded/1?", f"{args.steps:,} steps"))
 
         began = time.perf_counter()
         with serving(command, folder, "(http.*)") as (address, process):
