@@ -34,9 +34,13 @@ pub fn write_frames(bytes: &[u8], is_last: bool, out: &mut impl Write) -> io::Re
     let mut frames = bytes.chunks(FRAME_BYTES).chain(ending);
     let first = frames.next().unwrap_or_default();
     thread::scope(|scope| {
-        let start = |frame| thread::Builder::new().spawn_scoped(scope, move || compressed(frame));
-        let others = frames.map(start).collect::<io::Result<Vec<_>>>()?;
-        let others = others.into_iter().map(|it| it.join().expect("compressing does not panic"));
+        let start = |frame| {
+            thread::Builder::new().spawn_scoped(scope, move || compressed(frame)).map_err(|_| frame)
+        };
+        // An agent may have left no room for a thread, which must not make a fault.
+        let others = Vec::from_iter(frames.map(start)).into_iter().map(|started| {
+            started.map_or_else(compressed, |it| it.join().expect("compressing does not panic"))
+        });
         [compressed(first)].into_iter().chain(others).try_for_each(|frame| {
             let frame = frame?;
             out.write_all(&[&MARK[..], &(frame.len() as u32).to_le_bytes()].concat())?;
