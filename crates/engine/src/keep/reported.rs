@@ -96,7 +96,9 @@ impl Report<'_> {
             run.agents.iter().map(|it| Named { name: it.name.clone(), digest: it.digest() });
         Use { agents: users.collect(), attempts, ..Use::new(Access::Run, &run.id, held_out) }
             .log(store)?;
-        store.import_run(&run, &histories, Digest::of_value(&histories))?;
+        store.import_run(&run, Digest::of_value(&histories), |add| {
+            histories.iter().try_for_each(|(number, history)| add(*number, history))
+        })?;
         Ok(Imported { trials: run.size(), run: run.id, is_new: true, warnings: self.warnings })
     }
 

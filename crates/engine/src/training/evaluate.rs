@@ -1,5 +1,6 @@
 //! Hands an evaluation to an installed `vf-eval` or `prime`.
 
+use std::env::{join_paths, split_paths};
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -87,7 +88,9 @@ impl Engine {
         let cache = std::path::absolute(&self.machine.sandbox_options.cache).context(action)?;
         let mut command = Command::new("vf-eval");
         command.arg("@").arg(file.path()).args(&asked.more);
-        command.env("PYTHONPATH", package.folder()).env("TRIALRUN_CACHE", cache);
+        let own = std::env::var_os("PYTHONPATH");
+        let path = [package.folder().into()].into_iter().chain(own.iter().flat_map(split_paths));
+        command.env("PYTHONPATH", join_paths(path).context(action)?).env("TRIALRUN_CACHE", cache);
         command.envs(key.map(|it| (asked.key_variable(), it)));
         command.stdout(Stdio::null()).stderr(File::create(&log).context(action)?);
         let doing = format!("verifiers runs the evaluation; see {}", log.display());
@@ -107,7 +110,7 @@ impl Engine {
         let samples = Samples::read(&folder, None, &*self.store)
             .map_err(|error| if status.success() { error } else { failure() })?;
         let Imported { run, mut warnings, .. } = import_samples(self, samples, &options)?;
-        warnings.extend((!status.success()).then(failure));
+        warnings.extend((!status.success() && !self.is_cancelled()).then(failure));
         observer(&Vec::from_iter(warnings.into_iter().map(Event::Warning)));
         Ok(run)
     }

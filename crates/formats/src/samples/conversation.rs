@@ -7,7 +7,7 @@ use super::list;
 /// The longest path through a trace's tree of messages, and of several the last.
 pub fn main_branch(nodes: &[Value]) -> Vec<&Value> {
     let parent =
-        |at: usize| nodes[at]["parent"].as_u64().map(|it| it as usize).filter(|it| *it < at);
+        |at: usize| nodes[at]["parent"].as_f64().map(|it| it as usize).filter(|it| *it < at);
     let mut depths = Vec::new();
     for at in 0..nodes.len() {
         depths.push(parent(at).map_or(0, |it| depths[it] + 1));
@@ -60,4 +60,18 @@ fn tool_call(call: &Value) -> Value {
     let parsed = given.as_str().map_or(Some(given.clone()), |it| serde_json::from_str(it).ok());
     let arguments = parsed.filter(Value::is_object).unwrap_or_else(|| json!({ "input": given }));
     json!({ "tool_call_id": call["id"], "function_name": function["name"], "arguments": arguments })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_main_branch_is_found_however_parents_are_spelled() {
+        let nodes = json!([
+            {"message": "a"}, {"parent": 0.0, "message": "b"}, {"parent": 1, "message": "c"},
+            {"parent": 3, "message": "its own parent"}, {"parent": 0, "message": "aside"},
+        ]);
+        assert_eq!(main_branch(list(&nodes)), ["a", "b", "c"]);
+    }
 }
