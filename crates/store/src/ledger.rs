@@ -1,6 +1,5 @@
 //! Runs, tries and verdicts.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use rusqlite::{Connection, OptionalExtension};
@@ -31,25 +30,24 @@ impl Store {
     pub fn import_run(
         &self,
         run: &Run,
-        histories: &BTreeMap<u32, History>,
         archive: Digest,
+        add_trials: impl FnOnce(&dyn Fn(u32, &History) -> Result<()>) -> Result<()>,
     ) -> Result<()> {
         self.commit(|ledger| {
             Entry::new(IMPORTED, &run.id, &archive).insert(ledger)?;
             insert_run(ledger, run).context(WRITE)?;
-            for (number, History { tries, verdicts, reviews, readings }) in histories {
+            add_trials(&|number, History { tries, verdicts, reviews, readings }| {
                 tries
                     .iter()
-                    .try_for_each(|it| insert_try(ledger, &run.id, *number, it))
+                    .try_for_each(|it| insert_try(ledger, &run.id, number, it))
                     .context(WRITE)?;
                 verdicts
                     .iter()
-                    .try_for_each(|it| insert_verdict(ledger, &run.id, *number, it))
+                    .try_for_each(|it| insert_verdict(ledger, &run.id, number, it))
                     .context(WRITE)?;
-                reviews::insert(ledger, "reviews", &run.id, *number, reviews)?;
-                reviews::insert(ledger, "readings", &run.id, *number, readings)?;
-            }
-            Ok(())
+                reviews::insert(ledger, "reviews", &run.id, number, reviews)?;
+                reviews::insert(ledger, "readings", &run.id, number, readings)
+            })
         })
     }
 

@@ -14,6 +14,9 @@ use crate::{READ, Store, WRITE, lock};
 /// How `tempfile` begins a name.
 const TEMPORARY: &str = ".tmp";
 
+/// 64 MiB.
+const SMALL_LEDGER_PAGES: i64 = 1 << 14;
+
 /// The store, while no other process can write a blob or take a lease.
 pub struct Sweep<'a> {
     pub store: &'a Store,
@@ -38,6 +41,7 @@ impl Store {
     /// Deletes all of them or none. Their blobs stay until a sweep. The caller holds their leases.
     pub fn delete_runs(&self, names: &[String]) -> Result<()> {
         self.commit(|ledger| {
+            erase_what_is_deleted(ledger)?;
             let delete = |name: &String| {
                 for table in ["tries", "verdicts", "reviews", "readings"] {
                     let of_run = "run = (SELECT id FROM runs WHERE name = ?)";
@@ -50,6 +54,10 @@ impl Store {
             names.iter().try_for_each(delete).context(WRITE)
         })
     }
+}
+
+fn erase_what_is_deleted(ledger: &rusqlite::Connection) -> Result<()> {
+    ledger.pragma_update(None, "secure_delete", true).context(WRITE)
 }
 
 impl Sweep<'_> {
@@ -133,6 +141,7 @@ impl Sweep<'_> {
             .context(READ)?;
         extracted.retain(|it| !needed.contains(it));
         self.store.commit(|ledger| {
+            erase_what_is_deleted(ledger)?;
             let mut forget =
                 ledger.prepare("DELETE FROM extracts WHERE blob = ?").context(WRITE)?;
             extracted.iter().try_for_each(|it| forget.execute([it.0]).map(drop)).context(WRITE)?;
@@ -146,7 +155,10 @@ impl Sweep<'_> {
     fn shrink(&self) -> rusqlite::Result<()> {
         let writer = lock(&self.store.writer);
         let unused: i64 = writer.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
-        if unused > 0 { writer.execute_batch("VACUUM") } else { Ok(()) }
+        let all: i64 = writer.pragma_query_value(None, "page_count", |row| row.get(0))?;
+        // It writes the whole ledger anew. Unused pages hold zeros, and later records fill them.
+        let is_worth_it = unused > 0 && (all <= SMALL_LEDGER_PAGES || unused * 10 >= all);
+        if is_worth_it { writer.execute_batch("VACUUM") } else { Ok(()) }
     }
 
     /// Each with its name and size.

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -18,14 +18,15 @@ const COMPRESSION: i32 = 3;
 const BLOCK_BYTES: u64 = 512;
 const BUFFER_BYTES: usize = 128 << 10;
 const FRAME_BYTES: usize = 4 << 20;
-const MAX_DOCUMENT_BYTES: u64 = 1 << 30;
+/// Of what is parsed at once: a document, or a run's plan or one of its trials.
+pub const MAX_PIECE_BYTES: u64 = 1 << 30;
 
 /// An archive may unpack to this much, and to [`MAX_RATIO`] times its own size on top.
 const ROOM_BYTES: u64 = 8 << 30;
 const MAX_RATIO: u64 = 100;
 
 const WRITE: &str = "cannot write the archive";
-const READ: &str = "the archive is damaged, or is not one of trialrun's";
+pub const READ: &str = "the archive is damaged, or is not one of trialrun's";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -35,6 +36,11 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Of its document.
+    fn max_bytes(self) -> u64 {
+        if self == Self::Run { ROOM_BYTES } else { MAX_PIECE_BYTES }
+    }
+
     fn document(self) -> &'static str {
         match self {
             Self::Run => "run.json",
@@ -59,14 +65,18 @@ pub struct Packer<'a> {
 
 impl<'a> Packer<'a> {
     pub fn new(kind: Kind, contents: &impl Serialize, out: &'a mut dyn Write) -> Result<Self> {
-        let document = serde_json::to_vec(&Document { format: FORMAT, contents }).context(WRITE)?;
-        if document.len() as u64 > MAX_DOCUMENT_BYTES {
-            return Err(Error::new(
-                "the records come to over 1 GiB, the most that an archive holds",
-            ));
-        }
+        // Its size comes before it, so it waits, compressed, in a file.
+        let mut spool = tempfile::tempfile().context(WRITE)?;
+        let mut document =
+            Counted { packer: Packer { out: &mut spool, held: Vec::new() }, size: 0, kind };
+        let mut buffered = BufWriter::with_capacity(BUFFER_BYTES, &mut document);
+        serde_json::to_writer(&mut buffered, &Document { format: FORMAT, contents })
+            .context(WRITE)?;
+        buffered.into_inner().map_err(io::IntoInnerError::into_error).context(WRITE)?;
+        let (size, ended) = (document.size, document.packer.end_frame());
+        ended.and_then(|()| spool.rewind()).context(WRITE)?;
         let mut packer = Self { out, held: Vec::new() };
-        packer.append(kind.document(), &document)?;
+        packer.entry(kind.document(), size, |packer| packer.add_frames(spool))?;
         Ok(packer)
     }
 
@@ -77,12 +87,14 @@ impl<'a> Packer<'a> {
             let Some(frames) = store.compressed_blob(digest) else {
                 return self.append(&name, &store.get(digest)?);
             };
-            // Frames may follow one another, so those of a stored blob go in as they are.
-            self.entry(&name, size, |packer| {
-                packer.end_frame()?;
-                io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, frames), packer.out).map(drop)
-            })
+            self.entry(&name, size, |packer| packer.add_frames(frames))
         })
+    }
+
+    /// Frames may follow one another, so what is already compressed goes in as it is.
+    fn add_frames(&mut self, frames: impl Read) -> io::Result<()> {
+        self.end_frame()?;
+        io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, frames), self.out).map(drop)
     }
 
     pub fn add_bytes(&mut self, bytes: &[u8]) -> Result<()> {
@@ -136,27 +148,61 @@ impl<'a> Packer<'a> {
     }
 }
 
+/// A document as it is written.
+struct Counted<'a> {
+    packer: Packer<'a>,
+    size: u64,
+    kind: Kind,
+}
+
+impl Write for Counted<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.size += bytes.len() as u64;
+        if self.size > self.kind.max_bytes() {
+            let most = self.kind.max_bytes() >> 30;
+            let why = format!("the records come to over {most} GiB, the most that it holds");
+            return Err(io::Error::other(why));
+        }
+        self.packer.write(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// An archive's blobs, each of which matches its digest.
 pub struct Archive {
     /// It has no name, so it is gone however the process ends.
     spool: File,
     /// Each one's start and size in the spool.
     places: BTreeMap<Digest, (u64, u64)>,
+    document: (u64, u64),
     /// Of its document, which names every blob.
     pub digest: Digest,
 }
 
 impl Archive {
     pub fn read<T: DeserializeOwned>(path: &Path, kind: Kind) -> Result<(Self, T)> {
-        let read = || {
-            let (archive, document) =
-                Self::unpack(File::open(path).context("cannot open it")?, kind)?;
-            Ok((archive, parse(&document)?))
-        };
-        read().map_err(|error: Error| error.at(path.display(), None))
+        let archive = Self::unparsed(path, kind)?;
+        let mut document = Vec::new();
+        let read = archive.document().read_to_end(&mut document).context(READ);
+        let contents = read.and_then(|_| parse(&document));
+        Ok((archive, contents.map_err(|error| error.at(path.display(), None))?))
     }
 
-    fn unpack(file: File, kind: Kind) -> Result<(Self, Vec<u8>)> {
+    /// For a document that is read a piece at a time.
+    pub fn unparsed(path: &Path, kind: Kind) -> Result<Self> {
+        let archive =
+            File::open(path).context("cannot open it").and_then(|it| Self::unpack(it, kind));
+        archive.map_err(|error| error.at(path.display(), None))
+    }
+
+    pub fn document(&self) -> impl Read {
+        Onwards { file: &self.spool, at: self.document.0 }.take(self.document.1)
+    }
+
+    fn unpack(file: File, kind: Kind) -> Result<Self> {
         let room = file.metadata().context(READ)?.len().saturating_mul(MAX_RATIO) + ROOM_BYTES;
         let mut tar = tar::Archive::new(zstd::Decoder::new(file).context(READ)?.take(room));
         let no_room = "cannot unpack it in the temporary folder";
@@ -169,37 +215,40 @@ impl Archive {
                 (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.size());
             let is_file = entry.header().entry_type() == EntryType::Regular;
             let is_document = is_file && name == kind.document() && document.is_none();
-            if size > if is_document { MAX_DOCUMENT_BYTES } else { room - end } {
+            if size > if is_document { kind.max_bytes() } else { room - end } {
                 return Err(Error::new(format!(
                     "`{name}` would unpack to {size} bytes, over the limit"
                 )));
             }
-            if is_document {
-                entry.read_to_end(document.insert(Vec::new())).context(READ)?;
-                continue;
+            let named = name.strip_prefix("blobs/").and_then(|it| it.parse::<Digest>().ok());
+            let named = named.filter(|_| is_file);
+            if named.is_none() && !is_document {
+                return Err(unexpected(&name, kind));
             }
-            let digest = name.strip_prefix("blobs/").and_then(|it| it.parse().ok());
-            let digest = digest.filter(|_| is_file).ok_or_else(|| unexpected(&name, kind))?;
             let mut hasher = Hasher::new();
             while let count @ 1.. = entry.read(&mut buffer).context(READ)? {
                 hasher.update(&buffer[..count]);
                 spool.write_all(&buffer[..count]).context(no_room)?;
             }
-            if Digest::from(&hasher) != digest || hasher.count() != size {
-                return Err(Error::new(format!(
-                    "blob {} does not match its digest",
-                    digest.short()
-                )));
+            let digest = Digest::from(&hasher);
+            match named {
+                None => document = Some((digest, (end, hasher.count()))),
+                Some(named) if named != digest || hasher.count() != size => {
+                    return Err(Error::new(format!(
+                        "blob {} does not match its digest",
+                        named.short()
+                    )));
+                }
+                Some(_) => drop(places.insert(digest, (end, size))),
             }
-            places.insert(digest, (end, size));
             end += size;
         }
         // The checksum comes last. An archive that is cut between two frames lacks its empty blocks.
         let rest = io::copy(&mut tar.into_inner(), &mut io::sink()).context(READ)?;
         (rest > 0).then_some(()).ok_or("it is cut short").context(READ)?;
-        let document = document.ok_or(format!("it has no {}", kind.document())).context(READ)?;
-        let (spool, digest) = (spool.into_inner().context(no_room)?, Digest::of(&document));
-        Ok((Self { spool, places, digest }, document))
+        let (digest, document) =
+            document.ok_or(format!("it has no {}", kind.document())).context(READ)?;
+        Ok(Self { spool: spool.into_inner().context(no_room)?, places, document, digest })
     }
 
     pub fn open(&self, digest: Digest) -> Result<impl Read> {
@@ -227,11 +276,16 @@ fn parse<T: DeserializeOwned>(document: &[u8]) -> Result<T> {
         format: u32,
     }
     let Version { format } = serde_json::from_slice(document).context(READ)?;
+    check_format(format)?;
+    serde_json::from_slice(document).context(READ)
+}
+
+pub fn check_format(format: u32) -> Result<()> {
     if format != FORMAT {
         let message = format!("its format is version {format}, and this trialrun reads {FORMAT}");
         return Err(Error::new(message).hint("upgrade trialrun"));
     }
-    serde_json::from_slice(document).context(READ)
+    Ok(())
 }
 
 fn unexpected(name: &str, kind: Kind) -> Error {

@@ -8,6 +8,7 @@ pub(crate) mod inspect;
 pub(crate) mod portable;
 pub(crate) mod references;
 pub(crate) mod reported;
+mod run_document;
 mod run_export;
 mod run_import;
 pub(crate) mod task_file;

@@ -52,16 +52,27 @@ pub fn follow(needed: &mut HashSet<Digest>, store: &Store) -> Result<()> {
 
 /// The stored blobs that `record` itself names.
 pub fn named_by(record: &impl Serialize, store: &Store) -> Result<BTreeSet<Digest>> {
-    let json = serde_json::to_vec(record).context("cannot read a record")?;
-    let mut named = BTreeSet::new();
-    // Only whole strings, so that what an agent merely printed brings nothing into an archive.
-    for digest in json.split(|byte| *byte == b'"').filter(|it| it.len() == 64).flat_map(digests_in)
-    {
+    stored(mentioned_by(record)?, store)
+}
+
+/// Only whole strings, so that what an agent merely printed brings nothing into an archive.
+pub fn mentioned_by(record: &impl Serialize) -> Result<Vec<Digest>> {
+    let json = serde_json::to_string(record).context("cannot read a record")?;
+    Ok(json.split('"').filter(|it| it.len() == 64).filter_map(|it| it.parse().ok()).collect())
+}
+
+/// Those of them that are blobs.
+pub fn stored(
+    digests: impl IntoIterator<Item = Digest>,
+    store: &Store,
+) -> Result<BTreeSet<Digest>> {
+    let mut found = BTreeSet::new();
+    for digest in digests {
         if store.has_blob(digest)? {
-            named.insert(digest);
+            found.insert(digest);
         }
     }
-    Ok(named)
+    Ok(found)
 }
 
 pub fn of_task(task: &Task, store: &Store) -> Result<BTreeSet<Digest>> {
@@ -69,8 +80,12 @@ pub fn of_task(task: &Task, store: &Store) -> Result<BTreeSet<Digest>> {
 }
 
 pub fn of_history(history: &History, store: &Store) -> Result<BTreeSet<Digest>> {
-    let mut all = named_by(history, store)?;
-    all.extend(essential(history));
+    Ok(named_by(history, store)?.into_iter().chain(needed_by(history, store)?).collect())
+}
+
+/// The blobs that it cannot do without, and those that these name.
+pub fn needed_by(history: &History, store: &Store) -> Result<Vec<Digest>> {
+    let mut all = Vec::from_iter(essential(history));
     for recording in history.tries.iter().filter_map(|it| it.calls) {
         all.extend(recording_blobs(store, recording)?);
     }

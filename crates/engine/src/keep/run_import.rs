@@ -13,8 +13,7 @@ use trialrun_store::Store;
 
 use super::archive::{Archive, Kind};
 use super::portable::STORED;
-use super::run_export::Contents;
-use super::{inspect, references};
+use super::{inspect, references, run_document};
 use crate::Engine;
 use crate::holdout::is_stand_in;
 use crate::run::{MAX_TRIALS, check_plain};
@@ -25,7 +24,7 @@ const MAX_COUNT: u64 = 1 << 36;
 /// A run's archive that has passed every check. Nothing of it is kept yet.
 pub struct IncomingRun {
     archive: Archive,
-    contents: Contents,
+    run: Run,
     tasks: Vec<Task>,
 }
 
@@ -39,23 +38,21 @@ pub struct Imported {
 
 impl IncomingRun {
     pub fn read(path: &Path) -> Result<Self> {
-        let (archive, contents) = Archive::read(path, Kind::Run)?;
-        let tasks = check(&contents, &archive).map_err(|error| error.at(path.display(), None))?;
-        Ok(Self { archive, contents, tasks })
+        let archive = Archive::unparsed(path, Kind::Run)?;
+        let (run, tasks) = check(&archive).map_err(|error| error.at(path.display(), None))?;
+        Ok(Self { archive, run, tasks })
     }
 
     /// Under its own name, unless another is given.
     pub fn add(self, engine: &Engine, name: Option<&str>) -> Result<Imported> {
-        let (store, trials) = (&*engine.store, self.contents.run.size());
+        let (store, trials) = (&*engine.store, self.run.size());
         // One import of a run at a time, whatever name each gives it.
-        let _turn = store.lease(&format!("made at {}", self.contents.run.created))?;
+        let _turn = store.lease(&format!("made at {}", self.run.created))?;
         if let Some(run) = self.copy_in(store)? {
-            let warnings =
-                [self.add_new_reviews(store, &run)?, self.add_new_readings(store, &run)?];
-            let warnings = warnings.into_iter().flatten().collect();
+            let warnings = self.add_what_is_new(store, &run)?;
             return Ok(Imported { run, trials, is_new: false, warnings });
         }
-        let Self { archive, contents: Contents { mut run, trials: histories }, tasks } = self;
+        let Self { archive, mut run, tasks } = self;
         let (id, _lease) = engine.claim_name(Some(name.unwrap_or(&run.id)))?;
         archive.copy_to(store, |_| true)?;
         for (locked, task) in run.tasks.iter_mut().zip(tasks) {
@@ -67,81 +64,59 @@ impl IncomingRun {
         let warnings = Vec::from_iter(drop_permissions(&mut run));
         run.id = id;
         run.settings.agent_origins.clear();
-        store.import_run(&run, &histories, archive.digest)?;
+        store.import_run(&run, archive.digest, |add| {
+            run_document::read(&archive, &mut |number, history| add(number, &history)).map(drop)
+        })?;
         Ok(Imported { run: run.id, trials, is_new: true, warnings })
     }
 
     /// Reviewers may each work on a copy of a run, and send it back.
-    fn add_new_reviews(&self, store: &Store, run: &str) -> Result<Option<Warning>> {
-        let (known, mut new) = (store.reviews(run)?, Vec::new());
-        for (number, history) in &self.contents.trials {
+    fn add_what_is_new(&self, store: &Store, name: &str) -> Result<Vec<Warning>> {
+        let (mut reviews, mut readings) = (Vec::new(), Vec::new());
+        let said = |it: &History| Vec::from_iter(it.verdicts.iter().map(|it| (it.at, it.score)));
+        run_document::read(&self.archive, &mut |number, history| {
+            let known = store.history(name, number)?;
+            if !said(&known).starts_with(&said(&history)) {
+                return Err(lacks_records(name));
+            }
             // Not by the whole record, since that of a held-out trial travels without its note.
-            let is_known = |review: &Review| {
-                known
-                    .get(number)
-                    .into_iter()
-                    .flatten()
-                    .any(|it| (it.at, &it.by) == (review.at, &review.by))
-            };
-            new.extend(
-                history.reviews.iter().filter(|it| !is_known(it)).map(|it| (*number, it.clone())),
+            let is_known =
+                |new: &Review| known.reviews.iter().any(|it| (it.at, &it.by) == (new.at, &new.by));
+            reviews.extend(
+                history.reviews.into_iter().filter(|it| !is_known(it)).map(|it| (number, it)),
             );
-        }
-        if new.is_empty() {
-            return Ok(None);
-        }
-        store.add_reviews(run, &new)?;
-        Ok(Some(Error::new(format!(
-            "the archive's new reviews were added to the run: {}",
-            new.len()
-        ))))
-    }
-
-    fn add_new_readings(&self, store: &Store, run: &str) -> Result<Option<Warning>> {
-        let mut new = Vec::new();
-        for (number, history) in self.contents.trials.iter().filter(|it| !it.1.readings.is_empty())
-        {
-            let known = store.history(run, *number)?.readings;
-            let known = HashSet::<_>::from_iter(known.iter().map(|it| (it.at, &it.model)));
-            let unknown = history.readings.iter().filter(|it| !known.contains(&(it.at, &it.model)));
-            new.extend(unknown.map(|it| (*number, it.clone())));
-        }
-        if new.is_empty() {
-            return Ok(None);
-        }
-        store.add_readings(run, &new, &[])?;
-        let added = "the archive's new readings by models were added to the run";
-        Ok(Some(Error::new(format!("{added}: {}", new.len()))))
+            let read =
+                HashSet::<_>::from_iter(known.readings.iter().map(|it| (it.at, it.model.clone())));
+            let unknown = history
+                .readings
+                .into_iter()
+                .filter(|it| !read.contains(&(it.at, it.model.clone())));
+            readings.extend(unknown.map(|it| (number, it)));
+            Ok(())
+        })?;
+        store.add_readings(name, &readings, &reviews)?;
+        let added = [("reviews", reviews.len()), ("readings by models", readings.len())];
+        let warning = |(what, count)| {
+            Error::new(format!("the archive's new {what} were added to the run: {count}"))
+        };
+        Ok(added.into_iter().filter(|it| it.1 > 0).map(warning).collect())
     }
 
     /// The name under which the store has this run already.
     fn copy_in(&self, store: &Store) -> Result<Option<String>> {
-        let Contents { run, trials } = &self.contents;
         let digests = |run: &Run| run.agents.iter().map(Agent::digest).collect::<Vec<_>>();
-        for name in store.runs_created(run.created)? {
-            let known = store.run(Some(&name))?;
-            if digests(&known) != digests(run) {
-                continue;
-            }
-            let histories = store.histories(&known)?;
-            let is_known = |(number, history): (&u32, &History)| {
-                let said = |it: &History| {
-                    it.verdicts.iter().map(|it| (it.at, it.score)).collect::<Vec<_>>()
-                };
-                histories
-                    .get(*number as usize - 1)
-                    .is_some_and(|it| said(it).starts_with(&said(history)))
-            };
-            if known.size() >= run.size() && trials.iter().all(is_known) {
-                return Ok(Some(name));
-            }
-            return Err(Error::new(format!(
-                "run `{name}` is this run, but the archive has records that it lacks"
-            ))
-            .hint(format!("to replace it, first run `trialrun gc --delete {name}`")));
+        let is_same =
+            |it: &Run| it.created == self.run.created && digests(it) == digests(&self.run);
+        match store.runs()?.into_iter().map(|it| it.plan).find(is_same) {
+            Some(known) if known.size() < self.run.size() => Err(lacks_records(&known.id)),
+            known => Ok(known.map(|it| it.id)),
         }
-        Ok(None)
     }
+}
+
+fn lacks_records(name: &str) -> Error {
+    Error::new(format!("run `{name}` is this run, but the archive has records that it lacks"))
+        .hint(format!("to replace it, first run `trialrun gc --delete {name}`"))
 }
 
 /// What its author allowed on their machine says nothing of this one, and their address for a
@@ -191,20 +166,23 @@ pub fn check_imported_agents(
     Ok(())
 }
 
-/// Gives the run's tasks.
-fn check(Contents { run, trials }: &Contents, archive: &Archive) -> Result<Vec<Task>> {
-    check_plan(run)?;
-    run.agents.iter().filter_map(Agent::files).try_for_each(|it| inspect::folder(archive, it))?;
-    for (number, history) in trials {
+/// Gives the run and its tasks.
+fn check(archive: &Archive) -> Result<(Run, Vec<Task>)> {
+    let of_trial = |number: u32, error: Error| error.during(format_args!("trial {number}"));
+    let (mut lowest, mut highest) = (1, 1);
+    let run = run_document::read(archive, &mut |number, history| {
+        (lowest, highest) = (number.min(lowest), number.max(highest));
         let check = || {
-            if !(1..=run.size()).contains(&(*number as usize)) {
-                return Err(Error::new("the run's plan has no such trial"));
-            }
-            references::essential(history).try_for_each(|blob| archive.open(blob).map(drop))?;
+            references::essential(&history).try_for_each(|blob| archive.open(blob).map(drop))?;
             history.reviews.iter().try_for_each(Review::check)?;
-            check_figures(history)
+            check_figures(&history)
         };
-        check().map_err(|error| error.during(format_args!("trial {number}")))?;
+        check().map_err(|error| of_trial(number, error))
+    })?;
+    check_plan(&run)?;
+    run.agents.iter().filter_map(Agent::files).try_for_each(|it| inspect::folder(archive, it))?;
+    if let Some(number) = [lowest, highest].into_iter().find(|it| run.slot(*it).is_err()) {
+        return Err(of_trial(number, Error::new("the run's plan has no such trial")));
     }
     let read = |locked: &trialrun_core::LockedTask| {
         let task = inspect::task(archive, locked.record, &locked.name)?;
@@ -215,7 +193,8 @@ fn check(Contents { run, trials }: &Contents, archive: &Archive) -> Result<Vec<T
         let mismatch = || Error::new(format!("task `{}` does not match its digests", locked.name));
         matches.then_some(task).ok_or_else(mismatch)
     };
-    run.tasks.iter().map(read).collect()
+    let tasks = run.tasks.iter().map(read).collect::<Result<_>>()?;
+    Ok((run, tasks))
 }
 
 fn check_plan(run: &Run) -> Result<()> {
@@ -254,6 +233,9 @@ fn check_figures(history: &History) -> Result<()> {
         }
     }
     let is_possible = |usage: &Usage| {
+        if *usage == Usage::default() {
+            return true;
+        }
         let fields = serde_json::to_value(usage).unwrap_or_default();
         let mut figures = fields.as_object().into_iter().flatten().filter_map(|it| it.1.as_f64());
         figures.all(|it| (0.0..=MAX_COUNT as f64).contains(&it))

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use trialrun_analysis::RunListing;
 use trialrun_core::{
     Agent, Error, Event, History, Model, Result, Run, Settings, Status, Task, Warning, Wave,
 };
@@ -45,7 +46,11 @@ impl Engine {
         }
         crate::remote::Posting::refuse_open(&self.store, &before)?;
         spending::recover(&self.store, &before)?;
-        let mut histories = self.store.histories(&before)?;
+        // A large run's records take gigabytes, and are not read only to find nothing to do.
+        let RunListing { pending, faults, .. } = RunListing::load(&self.store, &before)?;
+        let is_done =
+            pending + faults == 0 && changes.tasks.is_empty() && changes.attempts.is_none();
+        let mut histories = if is_done { Vec::new() } else { self.store.histories(&before)? };
         let stored = before.tasks.iter().map(|it| it.load(&*self.store));
         let mut tasks = stored.collect::<Result<Vec<_>>>()?;
         // A task may have been held out only after the run was locked.
@@ -63,7 +68,7 @@ impl Engine {
                 }
             };
             let look = extend(&mut run, &before, wave, &histories)?;
-            histories.resize(run.size(), History::default());
+            histories.resize(if is_done { 0 } else { run.size() }, History::default());
             let wanted = |it: &History| !changes.faults_only || it.status() == Status::Fault;
             if histories.iter().all(|it| !wanted(it) || work_left(it).is_none()) {
                 emitter.emit(Event::Preparing(format!("run {name}: nothing is left to run")));

@@ -1,6 +1,7 @@
 //! `compare`, `report`, and the statistics in a run's summary.
 
 mod early;
+mod large;
 pub mod ledger;
 mod report;
 

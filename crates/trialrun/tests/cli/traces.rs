@@ -64,6 +64,24 @@ fn asked(server: &Server) -> Vec<String> {
 }
 
 #[test]
+fn a_trace_is_kept_for_as_long_as_its_recording() {
+    let (_server, project) = setting(reader);
+    run(&project, "");
+    let first = project.json("traces r", 0);
+    assert_eq!(first["traces"][0]["with_loops"], 1);
+    assert_eq!(project.json("traces r", 0), first);
+    // Blobs are compressed, so only a trace has these words as they are.
+    let is_kept = || {
+        let ledger = std::fs::read(project.path(".trialrun/ledger.sqlite")).unwrap();
+        String::from_utf8_lossy(&ledger).contains(r#""call":"bash cat /app/in""#)
+    };
+    project.run("gc").expect(0);
+    assert!(is_kept());
+    project.run("gc --delete r").expect(0);
+    assert!(!is_kept());
+}
+
+#[test]
 fn a_run_is_read_once_and_shown_everywhere_with_its_scores_untouched() {
     let (server, project) = setting(reader);
     run(&project, "");

@@ -211,4 +211,14 @@ fn a_spoiled_run_is_refused_and_leaves_nothing() {
         *archive.document.1.pointer_mut(pointer).unwrap() = value;
         refused("import", archive.bytes(), why);
     }
+    let (name, document) = &sound.document;
+    let twice = r#""trials":{"1":{"tries":[],"verdicts":[]},"#;
+    let twice = document.to_string().replace(r#""trials":{"#, twice);
+    let mut entries = vec![(Regular, &**name, twice.as_bytes())];
+    entries.extend(sound.entries.iter().map(|it| (Regular, &*it.0, &it.1[..])));
+    refused(
+        "import",
+        zstd::encode_all(&tar_of(&entries)[..], 0).unwrap(),
+        "trial 1 is one too many",
+    );
 }

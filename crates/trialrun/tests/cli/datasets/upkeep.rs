@@ -57,6 +57,32 @@ fn gc_frees_only_what_no_kept_record_needs() {
 }
 
 #[test]
+fn a_trial_under_way_is_shown_as_running() {
+    let project = Project::new();
+    project.task("a");
+    project.task("b");
+    let mut process = start_endless(&project, "r");
+    let began = Instant::now();
+    let number = loop {
+        if let Some(running) = project.json("show r", 0)["running"].as_object() {
+            break running.keys().next().unwrap().clone();
+        }
+        assert!(began.elapsed() < Duration::from_secs(60));
+        std::thread::sleep(Duration::from_millis(20));
+    };
+    let trial = format!("show r/{number}");
+    let (shown, document) = (project.run(&trial), project.json(&trial, 0));
+    let (whole, listed) = (project.run("show r"), project.run("list trials r"));
+    project.run("cancel r").expect(0);
+    process.wait().unwrap();
+    assert!(shown.stdout.contains("status  running since"), "{}", shown.stdout);
+    assert!(document["running_since"].is_string());
+    assert!(listed.stdout.contains("  running  "), "{}", listed.stdout);
+    whole.says("Running now").says("  running\n");
+    assert!(!project.run(&trial).stdout.contains("running since"));
+}
+
+#[test]
 fn cancel_stops_one_run_and_gc_waits_its_turn() {
     let project = Project::new();
     project.task("a");
