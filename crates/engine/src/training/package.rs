@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use trialrun_core::{Context, Digest, Error, Result, Task};
-use trialrun_formats::read_text;
+use trialrun_formats::read_text_up_to;
 use trialrun_store::Store;
 
 use crate::cluster_of;
@@ -24,6 +24,7 @@ const FORMS: [(&str, &str); 2] = [
     ("README.md", include_str!("../../data/verifiers/README.md.in")),
 ];
 const MANIFEST: &str = "tasks.json";
+const MAX_MANIFEST_MIB: u64 = 2048;
 
 /// So that no name hides a module of Python's or a plugin of verifiers'.
 const PREFIX: &str = "trialrun_";
@@ -137,7 +138,8 @@ impl Package {
                 .hint("make one with `trialrun export TASKS --format verifiers -o FOLDER`")
         })?;
         let file = module.join(MANIFEST);
-        let manifest = serde_json::from_str(&read_text(&file)?).context(file.display())?;
+        let text = read_text_up_to(&file, MAX_MANIFEST_MIB)?;
+        let manifest = serde_json::from_str(&text).context(file.display())?;
         Ok(Self { module, manifest })
     }
 

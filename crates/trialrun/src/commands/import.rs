@@ -38,6 +38,7 @@ pub struct Args {
 
 pub fn run(args: Args, project: &Project) -> Outcome {
     let Args { file, name, tasks, score_range, model } = args;
+    trialrun_formats::refuse_special(&file)?;
     let engine =
         || project.engine(Store::create(project.store_folder())?, &SandboxFlags::default());
     let options = JobOptions { name, tasks, score_range, secrets: Vec::new() };
