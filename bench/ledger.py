@@ -84,7 +84,8 @@ LEDGER_COMMANDS = [
     ("lock RUN", ANY),
     ("resume RUN --locked", ANY),
     ("doctor", ANY),
-    ("run builtin:smoke -a nop --name scratch", ANY),
+    ("run builtin:smoke -a oracle --dry-run", ANY),
+    ("run builtin:smoke -a oracle --name scratch", ANY),
     ("gc --delete scratch", ANY),
 ]
 TRAJECTORY_COMMANDS = [

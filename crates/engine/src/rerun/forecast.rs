@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
-use trialrun_core::{Agent, Digest, History, Result, Run, Slot};
+use trialrun_core::{Agent, Digest, Result, Run, Slot, Usage};
 use trialrun_stats::{ALPHA, TaskAttempts, detectable_difference, split_variance};
 use trialrun_store::Store;
 
@@ -48,8 +48,14 @@ pub struct Detectable {
 /// An agent's finished trials, by the task's digest and name.
 #[derive(Default)]
 pub struct Precedent {
-    trials: HashMap<(Digest, String), Vec<History>>,
+    trials: HashMap<(Digest, String), Vec<Past>>,
     of_others: bool,
+}
+
+struct Past {
+    score: f64,
+    /// Of the agent and the judge together.
+    usage: Usage,
 }
 
 /// One for each of the run's agents.
@@ -62,11 +68,17 @@ pub fn precedents(store: &Store, run: &Run) -> Result<Vec<Precedent>> {
         for past in runs.iter().filter(has_it).take(MAX_RUNS) {
             let alike: Vec<_> = past.agents.iter().map(|it| is_alike(past, it)).collect();
             let past = store.run(Some(&past.id))?;
-            for trial in store.trials(&past.id, past.slots_from(1)) {
+            let slots = past.slots_from(1).filter(|it| alike.get(it.agent) == Some(&true));
+            for trial in store.trials(&past.id, slots) {
                 let (slot, history) = trial?;
                 let is_own = history.tries.iter().all(|it| it.reused_from.is_none());
-                if alike.get(slot.agent) == Some(&true) && is_own && history.score().is_some() {
-                    found.trials.entry(key(&past, slot.task)).or_default().push(history);
+                if let Some(score) = history.score().filter(|_| is_own) {
+                    let usage = [history.usage(), history.judge_usage()].into_iter().sum();
+                    found
+                        .trials
+                        .entry(key(&past, slot.task))
+                        .or_default()
+                        .push(Past { score, usage });
                 }
             }
         }
@@ -90,13 +102,9 @@ fn key(run: &Run, task: usize) -> (Digest, String) {
 pub fn cost(run: &Run, agent: usize, slots: &[Slot], past: &Precedent) -> ExpectedCost {
     let slots: Vec<_> = slots.iter().filter(|it| it.agent == agent).collect();
     let agent = &run.agents[agent];
-    let total = |of: fn(&trialrun_core::Usage) -> Option<f64>| {
-        let of_trial = |history: &History| {
-            let usage: trialrun_core::Usage =
-                [history.usage(), history.judge_usage()].into_iter().sum();
-            if usage.calls == 0 { Some(0.0) } else { of(&usage) }
-        };
-        let of_task = |trials: &Vec<History>| mean(trials.iter().filter_map(of_trial));
+    let total = |of: fn(&Usage) -> Option<f64>| {
+        let of_trial = |it: &Past| if it.usage.calls == 0 { Some(0.0) } else { of(&it.usage) };
+        let of_task = |trials: &Vec<Past>| mean(trials.iter().filter_map(of_trial));
         let is_free = agent.model.is_none() && run.settings.judge_model.is_none();
         let usual = mean(past.trials.values().filter_map(of_task)).or(is_free.then_some(0.0));
         let of_slot =
@@ -137,7 +145,7 @@ pub fn detectable(run: &Run, past: &[Precedent]) -> Detectable {
 /// The variance between tasks and within them, and the number of tasks that both agents did.
 fn measure(run: &Run, a: &Precedent, b: &Precedent) -> Option<(f64, f64, usize)> {
     let scores = |past: &Precedent, task| {
-        Some(past.trials.get(&key(run, task))?.iter().flat_map(History::score).collect::<Vec<_>>())
+        Some(past.trials.get(&key(run, task))?.iter().map(|it| it.score).collect::<Vec<_>>())
     };
     let both: Vec<_> = compared(run).flat_map(|it| scores(a, it).zip(scores(b, it))).collect();
     if both.len() < MIN_MEASURED_TASKS {
