@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::support::Project;
 
 #[test]
@@ -17,6 +19,8 @@ fn a_pipe_or_a_device_is_no_file() {
         "run suite.acl",
         "run endless.json",
         "run --locked endless.json",
+        "import archive",
+        "run a@1 -a nop --registry-path endless.json",
         "dataset import archive",
         "image import archive name:1",
     ] {
@@ -43,6 +47,7 @@ fn a_huge_file_is_refused_unread() {
         ("trialrun.toml", "list runs", 16),
         (".env", "list runs", 16),
         ("e.yaml", "run e.yaml", 16),
+        ("cases.json", "list tasks cases.json", 16),
         ("lock.json", "run --locked lock.json", 256),
     ] {
         let project = Project::new();
@@ -99,6 +104,24 @@ fn a_dockerfile_cannot_double_a_value_without_end() {
     let steps = format!("FROM host\nENV A=x\n{}", "ENV A=$A$A\n".repeat(60));
     project.task("task").file("task.toml", "").file("environment/Dockerfile", steps);
     project.run("run tasks/task -a nop").says("variables fill in over 8 MiB");
+}
+
+#[test]
+fn a_build_shares_the_limit_on_filled_text() {
+    let project = Project::new();
+    let copies: String = (0..200).map(|it| format!("ENV B{it}=$A\n")).collect();
+    let steps = format!("FROM host\nENV A={}\n{copies}", "x".repeat(100_000));
+    project.task("task").file("task.toml", "").file("environment/Dockerfile", steps);
+    project.run("run tasks/task -a nop").says("variables fill in over 8 MiB");
+}
+
+#[test]
+fn a_file_of_too_many_cases_is_refused() {
+    let case = |id: u32| json!({ "id": id.to_string(), "prompt": "{EXPORT_PATH}", "checks": [] });
+    let cases = json!({ "version": 1, "cases": Vec::from_iter((0..1001).map(case)) });
+    let project = Project::new();
+    project.write("cases.json", cases.to_string());
+    project.run("list tasks cases.json").expect(2).says("over 1000 cases");
 }
 
 #[test]

@@ -20,6 +20,8 @@ use crate::text::read_text;
 
 const CASES: &str = "cases.json";
 const MAX_FILE_BYTES: u64 = 16 << 20;
+/// Each case reads the file again.
+const MAX_CASES: usize = 1000;
 const EXPORT_PATH: &str = "/app/design.step";
 const AGENT_TIMEOUT_SEC: u32 = 22 * 60;
 const HINT: &str = "docs/formats/chamfer.md describes the file";
@@ -49,7 +51,10 @@ impl Format for Chamfer {
         }
         let file = if path.is_dir() { path.join(CASES) } else { path.into() };
         let paths = |cases: Vec<Case>| cases.iter().map(|it| file.join(&it.id)).collect();
-        is_cases(&file).then(|| cases(&file).map(paths).map_err(|error| vec![error]))
+        // One that was named is worth an error that says why it is not read.
+        let is_huge = || path.metadata().is_ok_and(|it| it.len() > MAX_FILE_BYTES);
+        (is_cases(&file) || path.ends_with(CASES) && is_huge())
+            .then(|| cases(&file).map(paths).map_err(|error| vec![error]))
     }
 
     fn load(&self, path: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
@@ -93,6 +98,7 @@ fn cases(file: &Path) -> Result<Vec<Case>> {
         |id: &&String| !is_task_name(id) || id.contains('/') || !seen.insert(id.to_string());
     let problem = match cases.iter().map(|it| &it.id).find(is_unfit) {
         _ if version != 1 => format!("version {version} is not known, only 1"),
+        _ if cases.len() > MAX_CASES => format!("it has over {MAX_CASES} cases; split the file"),
         Some(id) => format!("the id `{id}` is used twice, or is not of letters, digits and `._-`"),
         None => return Ok(cases),
     };
