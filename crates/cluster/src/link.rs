@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use temporalio_client::envconfig::LoadClientConfigProfileOptions;
+use temporalio_client::errors::ClientConnectError;
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::IntoRequest;
 use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions, NamespacedClient};
@@ -58,7 +59,8 @@ impl Link {
         let bucket = Bucket::open(bucket, &**lookup, runtime.handle().clone())?;
         let (options, namespace) = options(address, lookup)?;
         let hint = "check the address and the TEMPORAL_* variables";
-        let connection = ask(&runtime, address, Connection::connect(options));
+        let connection =
+            ask(&runtime, address, async { Connection::connect(options).await.map_err(told) });
         let client = Client::new(connection.map_err(|it| it.hint(hint))?, namespace);
         let queue = format!("trialrun-{}-{}", build(), Digest::of(bucket.url.as_bytes()).short());
         let client = client.context("cannot set up Temporal's client")?;
@@ -98,6 +100,18 @@ fn ask<T, E: Display>(
         .block_on(async { tokio::time::timeout(PATIENCE, request).await })
         .context(&action)?
         .context(&action)
+}
+
+fn told(error: ClientConnectError) -> String {
+    match error {
+        ClientConnectError::SystemInfoCallError(status) => status.message().into(),
+        ClientConnectError::TonicTransportError(error) => root_cause(&error),
+        other => other.to_string(),
+    }
+}
+
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 fn options(address: &str, lookup: &Lookup) -> Result<(ConnectionOptions, ClientOptions)> {

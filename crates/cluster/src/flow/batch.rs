@@ -11,6 +11,7 @@ use temporalio_sdk::{
 
 use super::dealer::{Hand, Report};
 use super::{FOR_EVER, Run, again_and_again, pause, regardless, trial_queue};
+use crate::link::root_cause;
 use crate::papers::{End, Outcome};
 use crate::worker::Hands;
 
@@ -71,9 +72,5 @@ fn without_answer(error: ActivityExecutionError) -> End {
     if let ActivityExecutionError::Cancelled(_) = error {
         return End::Skipped { is_broke: false, is_untouched: false };
     }
-    let mut cause: &dyn std::error::Error = &error;
-    while let Some(deeper) = cause.source() {
-        cause = deeper;
-    }
-    End::Failed(cause.to_string().chars().take(MAX_FAILURE_CHARS).collect())
+    End::Failed(root_cause(&error).chars().take(MAX_FAILURE_CHARS).collect())
 }

@@ -43,12 +43,15 @@ impl Collector<'_> {
         self.papers.job(job, self.bucket).map(|it| it.slot())
     }
 
+    pub fn has(&self, index: u32) -> Result<bool> {
+        let job = self.papers.job(index, self.bucket)?;
+        Ok(judged(&self.store.history(&self.run.id, job.number)?) > job.past.map_or(0, |it| it.1))
+    }
+
     fn events(&self, Outcome { job: index, end }: Outcome) -> Result<Vec<Event>> {
-        let Self { store, run, papers, bucket } = *self;
+        let Self { store, papers, bucket, .. } = *self;
         let job = papers.job(index, bucket)?;
-        if matches!(end, End::Skipped { is_untouched: true, .. })
-            || judged(&store.history(&run.id, job.number)?) > job.past.map_or(0, |it| it.1)
-        {
+        if matches!(end, End::Skipped { is_untouched: true, .. }) || self.has(index)? {
             return Ok(Vec::new());
         }
         let accepted = if let End::Ran { attempt, .. } = end { Some(attempt) } else { None };

@@ -239,8 +239,13 @@ impl Follower<'_> {
         self.tallies.refresh(papers, bucket)?;
         let (mut running, mut events) = (trialrun_store::Running::new(), Vec::new());
         for (job, since) in self.tallies.all().flat_map(|it| &it.1.running) {
-            if !self.ended.contains(job) {
-                let slot = self.collector.slot(*job)?;
+            if self.ended.contains(job) {
+                continue;
+            }
+            let slot = self.collector.slot(*job)?;
+            if !self.started.contains(&slot.number) && self.collector.has(*job)? {
+                self.ended.insert(*job);
+            } else {
                 running.insert(slot.number, *since);
                 events.extend(self.started.insert(slot.number).then_some(Event::Started(slot)));
             }

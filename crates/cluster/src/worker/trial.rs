@@ -97,7 +97,8 @@ impl<'a> Visit<'a> {
         match driven {
             Err(error) if bucket.was_out() => return Err(error),
             Err(error) if !self.is_interrupted() => {
-                let fault = Fault::from(error);
+                let place = error.place.or(Some(format!("worker {}", shop.name)));
+                let fault = Fault::from(Error { place, ..error });
                 let verdict = Verdict { at: Timestamp::now(), ..fault.into() };
                 account.steps.push(Step { trial: None, verdict });
             }

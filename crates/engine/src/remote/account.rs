@@ -9,6 +9,7 @@ use trialrun_core::{
 use trialrun_store::Store;
 
 use crate::keep::references;
+use crate::rerun::work_left;
 
 const LOST: &str = "its worker was lost while it ran";
 
@@ -37,6 +38,15 @@ impl Step {
         Self { trial, verdict: Verdict { at, notes, usage: grading, ..Verdict::default() } }
     }
 
+    /// In the order of time, but never after the try that counts: the newest is the one that does.
+    fn join(self, steps: &mut Vec<Self>) {
+        let is_kept = |it: &Self| it.verdict.notes != [LOST];
+        let counts = steps.iter().rposition(|it| is_kept(it) && it.trial.is_some());
+        let end = counts.or(steps.iter().position(is_kept)).unwrap_or(steps.len());
+        let place = steps[..end].iter().take_while(|it| it.verdict.at <= self.verdict.at).count();
+        steps.insert(place, self);
+    }
+
     pub fn events(steps: Vec<Self>, slot: Slot) -> impl Iterator<Item = Event> {
         let count = steps.len();
         (1..).zip(steps).map(move |(place, Self { trial, verdict })| Event::Judged {
@@ -51,7 +61,8 @@ impl Step {
 impl Account {
     /// Whether the trial came to its end, so that running it again would be a second chance.
     pub fn is_final(&self) -> bool {
-        self.is_closed && self.steps.last().is_some_and(|it| it.verdict.status != Status::Pending)
+        let has_ended = self.steps.last().is_some_and(|it| it.verdict.status != Status::Pending);
+        has_ended && (self.is_closed || work_left(&self.after(History::default())).is_none())
     }
 
     /// The place of the one to go on from: the first that is final, or else the newest that got anywhere.
@@ -74,13 +85,13 @@ impl Account {
                     None => {
                         let trial =
                             Trial { started, usage, worker: worker.cloned(), ..Trial::default() };
-                        steps.insert(0, Step::lost(started, Some(trial), Usage::default()));
+                        Step::lost(started, Some(trial), Usage::default()).join(&mut steps);
                     }
                 }
             }
             for Step { verdict, .. } in &account.steps {
                 if verdict.usage.calls > 0 && steps.iter().all(|it| it.verdict.at != verdict.at) {
-                    steps.insert(0, Step::lost(verdict.at, None, verdict.usage));
+                    Step::lost(verdict.at, None, verdict.usage).join(&mut steps);
                 }
             }
         }
@@ -147,9 +158,20 @@ mod tests {
     }
 
     #[test]
+    fn lost_tries_are_in_order_and_before_the_one_that_counts() {
+        let killed = |second| Account { metered: vec![(at(second), calls(1))], ..blank() };
+        let mut winner = scored(10, 1, 0, 1.0);
+        winner.steps.splice(..0, Account::settle(None, &[killed(1)]));
+        let steps = Account::settle(Some(&winner), &[killed(1), killed(2), killed(99)]);
+        let tries = steps.iter().flat_map(|it| &it.trial).map(|it| it.started);
+        assert_eq!(Vec::from_iter(tries), [1, 2, 99, 10].map(at));
+    }
+
+    #[test]
     fn a_failure_whose_report_was_lost_is_not_run_again() {
         let all = [blank(), scored(0, 0, 0, 0.0), scored(10, 0, 0, 1.0)];
         assert_eq!(Account::leading(&all), Some(1));
         assert_eq!(Account::leading(&all[..1]), None);
+        assert!(Account { is_closed: false, ..scored(0, 0, 0, 0.0) }.is_final());
     }
 }

@@ -55,7 +55,7 @@ pub struct Errand<'a> {
 }
 
 impl Host {
-    pub fn new(machine: Machine, leave: Settings, concurrency: Option<usize>) -> Result<Self> {
+    pub fn new(mut machine: Machine, leave: Settings, concurrency: Option<usize>) -> Result<Self> {
         let room = match concurrency {
             Some(trials) => Need { memory_mb: 0, cpus: trials as u64 },
             None => Need {
@@ -63,6 +63,10 @@ impl Host {
                 cpus: (cap(cores(), true) * cap(cores(), false)) as u64,
             },
         };
+        // A run names its providers, and so the variables that are read as their keys.
+        let lookup = machine.gateway.lookup.clone();
+        machine.gateway.lookup =
+            Arc::new(move |name| lookup(name).filter(|_| !name.starts_with("TEMPORAL_")));
         let native = Native::new(&machine.sandbox_options)?;
         let leave = Settings { base_url: machine.gateway.base_url.clone(), ..leave };
         Ok(Self { machine, leave, native, admission: Admission::new(room), concurrency })

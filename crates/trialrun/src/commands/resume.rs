@@ -94,7 +94,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     let posting = Posting::of(&store, &store.run(Some(&args.run))?)?;
     let cluster = args.cluster.connect(project, posting.as_ref())?;
     let mut engine = project.engine_on(cluster, store, &args.sandbox)?;
-    if posting.is_some_and(|it| !it.is_collected) {
+    if posting.is_some() {
         let mut progress = Progress::default();
         let collected = engine.collect(&args.run, &mut |events| progress.show(events));
         drop(progress);
