@@ -67,7 +67,7 @@ impl<'a> Worker<'a> {
     fn log(&self) -> Vec<(usize, String)> {
         let entry = |line: &str| {
             let (number, what) = line.strip_prefix("r/")?.split_once(": ")?;
-            Some((number.parse().ok()?, what.into()))
+            Some((number.parse().ok()?, what.into())).filter(|_| !what.starts_with("fetching"))
         };
         self.process.said().lines().filter_map(entry).collect()
     }

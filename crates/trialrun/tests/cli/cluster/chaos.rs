@@ -80,10 +80,11 @@ fn chaos(Size { tasks, attempts, slots }: Size) {
         model.allow(tasks * attempts / 12);
         all_wait(workers)
     };
+    // A lost worker's last quarter of a second of spending is in no trial.
+    let let_spending_be_filed = || std::thread::sleep(Duration::from_secs(2));
 
     go_on(&[&a, &b, &c]);
-    // A kill loses the last quarter of a second of spending, which is not what is tested here.
-    std::thread::sleep(Duration::from_secs(2));
+    let_spending_be_filed();
     let killed = a.under_way();
     a.process.signal(Signal::KILL);
     eventually("the worker is dead", || a.process.is_over());
@@ -92,6 +93,7 @@ fn chaos(Size { tasks, attempts, slots }: Size) {
     all_wait(&[&a]);
 
     go_on(&[&a, &b, &c]);
+    let_spending_be_filed();
     let (cut, cut_off) = (relay.cut(), b.under_way());
     // It goes on spending, and finishes its trials, with nobody to tell.
     model.answer("b");

@@ -1,7 +1,7 @@
 //! Draining a worker, and stopping or following a run.
 
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::model::USD_A_CALL;
 use super::{Model, Servers, Worker, machine, submitter, task};
@@ -9,6 +9,12 @@ use crate::runs::{Running, column, eventually, histories};
 use crate::web::Workbench;
 
 const RUN: &str = "run tasks -a tool-loop -m openai/m --name r";
+
+/// A call that was given up is counted too, as unmetered.
+fn answered(summary: &Value) -> u64 {
+    let count = |name: &str| summary["usage"][name].as_u64().unwrap();
+    count("calls") - count("unmetered_calls")
+}
 
 #[test]
 fn a_worker_drains_on_one_signal_and_hands_back_on_a_second() {
@@ -33,6 +39,9 @@ fn a_worker_drains_on_one_signal_and_hands_back_on_a_second() {
     assert!(!a.process.is_over());
     model.answer("a");
     assert_eq!((a.process.exit_code(), a.started()), (Some(0), 2));
+    eventually("its results come in with no worker left", || {
+        finished.iter().all(|it| histories(&project, "r")[it - 1].score().is_some())
+    });
 
     let mut b = Worker::start(&second, "b", 2);
     let handed_back = drain(&b);
@@ -55,7 +64,7 @@ fn a_worker_drains_on_one_signal_and_hands_back_on_a_second() {
         );
         assert_eq!(history.score(), Some(1.0));
     }
-    assert_eq!(project.json("show r", 0)["summary"][0]["usage"]["calls"], model.calls());
+    assert_eq!(answered(&project.json("show r", 0)["summary"][0]), model.calls());
 }
 
 #[test]
@@ -70,7 +79,7 @@ fn a_run_is_followed_in_the_workbench_and_cancelled_with_or_without_its_submitte
         eventually("the worker has stopped", || a.under_way().is_empty());
         model.forget("a");
         let summary = &project.json("show r", 0)["summary"][0];
-        let counts = json!([summary["scored"], summary["pending"], summary["usage"]["calls"]]);
+        let counts = json!([summary["scored"], summary["pending"], answered(summary)]);
         assert_eq!(counts, json!([scored, 8 - scored, model.calls()]));
     };
 

@@ -1,34 +1,32 @@
 //! What cannot work says so, and leaves no run behind.
 
 use super::{Servers, submitter, task};
-use crate::runs::histories;
+use crate::runs::{Running, histories};
 use crate::support::server::free_port;
 
 #[test]
 fn what_is_wrong_is_named_before_anything_runs() {
     let Some(servers) = Servers::start() else { return };
-    let project = submitter(&servers);
+    let mut project = submitter(&servers).env("TEMPORAL_NAMESPACE", "default");
     task(&project, "t");
     project.task("on-host");
+    let refused = Running::start(&project, "run tasks -a oracle --name r").finish().expect(2);
+    refused.says("`host` image").says("--image-alias");
+
     let closed = format!("127.0.0.1:{}", free_port());
-    let refused = |line: &str, (name, value): (&str, &str)| {
-        let ran = project.finish(project.command(line).env(name, value).output().unwrap());
-        ran.expect(2).stderr.replace(&closed, "[CLOSED]")
-    };
-    let mut said = refused("run tasks -a oracle --name r", ("TRIALRUN_SANDBOX", "native"));
-    let settings = [
-        ("TRIALRUN_CLUSTER", &*closed),
-        ("AWS_ENDPOINT_URL", &format!("http://{closed}")),
-        ("TRIALRUN_BUCKET", "s3://absent/prefix"),
-        ("TRIALRUN_BUCKET", "trialrun"),
-        ("AWS_SECRET_ACCESS_KEY", "another"),
-        ("TEMPORAL_NAMESPACE", "absent"),
+    let mistakes = [
+        ("TRIALRUN_CLUSTER", &*closed, &*format!("cannot use Temporal at {closed}")),
+        ("TEMPORAL_NAMESPACE", "absent", "absent is not found"),
+        ("TRIALRUN_BUCKET", "trialrun", "s3://BUCKET/PREFIX"),
+        ("AWS_ENDPOINT_URL", &format!("http://{closed}"), "cannot use s3://trialrun/runs"),
+        ("AWS_SECRET_ACCESS_KEY", "another", "SignatureDoesNotMatch"),
     ];
-    for setting in settings {
+    for (name, wrong, message) in mistakes {
+        project = project.env(name, wrong);
         for line in ["run tasks/t -a oracle --name r", "worker"] {
-            said += &format!("\n$ {} {line}\n{}", setting.0, refused(line, setting));
+            Running::start(&project, line).finish().expect(2).says(message).says("hint: ");
         }
+        project = project.env(name, servers.env.get(name).map_or("default", |it| it));
     }
     assert!(histories(&project, "r").is_empty());
-    panic!("{said}");
 }

@@ -105,6 +105,10 @@ impl Servers {
         printed(&mut self.curl(&format!("/{key}")))
     }
 
+    pub fn delete(&self, key: &str) {
+        printed(self.curl(&format!("/{key}")).args(["-X", "DELETE"]));
+    }
+
     pub fn put(&self, key: &str, content: &[u8]) {
         let file = self.folder.join("upload");
         fs::write(&file, content).unwrap();

@@ -37,9 +37,16 @@ fn front(folder: &Project, port: u16, temporal: u16) -> Option<Stopped> {
                 ssl_certificate server.pem; ssl_certificate_key server.key;
                 ssl_client_certificate ca.pem; ssl_verify_client optional;
                 grpc_read_timeout 5m;
-                if ($ssl_client_verify = SUCCESS) {{ break; }}
-                if ($http_authorization != 'Bearer {API_KEY}') {{ return 401; }}
-                location / {{ grpc_pass 127.0.0.1:{temporal}; }}
+                location / {{
+                    if ($ssl_client_verify = SUCCESS) {{ break; }}
+                    if ($http_authorization != 'Bearer {API_KEY}') {{
+                        add_header content-type application/grpc;
+                        add_header grpc-status 16;
+                        add_header grpc-message 'Who are you?';
+                        return 204;
+                    }}
+                    grpc_pass 127.0.0.1:{temporal};
+                }}
             }}
         }}"
     );
@@ -69,10 +76,10 @@ fn a_service_is_reached_over_tls_with_an_api_key_or_a_certificate() {
     let line = "run tasks -a oracle";
 
     let project = project.env("TEMPORAL_API_KEY", "a-wrong-api-key");
-    let refused = project.run(line).expect(2).says("TEMPORAL_API_KEY");
+    let refused = project.run(line).expect(2).says("Who are you?").says("TEMPORAL_");
     assert!(!refused.stderr.contains("a-wrong-api-key"), "{refused}");
     let project = project.env("TEMPORAL_API_KEY", API_KEY);
     assert_eq!(column(&project.json(line, 0), "score"), [1.0]);
     let project = project.env("TEMPORAL_TLS_SERVER_CA_CERT_PATH", file("client.pem"));
-    project.run(line).expect(2).says("certificate");
+    project.run(line).expect(2).says("UnknownIssuer");
 }
