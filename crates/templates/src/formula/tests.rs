@@ -1,5 +1,4 @@
 use super::sample::run;
-use super::*;
 
 #[test]
 fn formulas_give_known_values_in_si_units() {
