@@ -17,8 +17,15 @@ from typing import Any
 
 import harnesses
 import workload
-from harnesses import Harness, Job
-from measure import BenchError, children_by_parent, describe_machine, run_script, scratch_folder
+from harnesses import Harness, Job, Trialrun
+from measure import (
+    BenchError,
+    Command,
+    children_by_parent,
+    describe_machine,
+    run_script,
+    scratch_folder,
+)
 from scale import task_like
 from throughput import positive
 
@@ -46,6 +53,13 @@ def cpu_ms(pid: int, children: dict[int, list[int]]) -> float:
 def ended_children_ms() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return 1000 * (usage.ru_utime + usage.ru_stime)
+
+
+class OneStore(Trialrun):
+    """As a project has. It remembers which layers the bucket holds."""
+
+    def arguments(self, job: Job, out: Path) -> Command:
+        return super().arguments(job, self.launcher.home / "store")
 
 
 @dataclass
@@ -155,8 +169,9 @@ def main() -> None:
     machine = describe_machine(args.scratch)
     with (
         scratch_folder(args.scratch) as scratch,
-        harnesses.trialrun(args.work, scratch, args.binary, None) as harness,
+        harnesses.trialrun(args.work, scratch, args.binary, None) as installed,
     ):
+        harness = OneStore(installed.launcher, installed.program)
         solution = workload.solution("hello")
         sleeper = task_like(scratch / "sleeper", solution, f"sleep {args.wait}; {solution}")
         waiting = Job(sleeper, attempts=WORKERS * args.slots * args.rounds)

@@ -39,7 +39,7 @@ fn write_tasks(project: &Project, count: usize) {
     for number in 0..count {
         let task = task(project, &format!("t{number}"));
         match number {
-            1 => task.test("exit 1"),
+            1 => task.test("echo 7 >/logs/verifier/reward.txt"),
             _ if number % 4 == 2 => {
                 task.solve("echo 43 >/app/out.txt").test(&grade("[ \"$(cat /app/out.txt)\" = 43 ]"))
             }
@@ -147,9 +147,10 @@ fn chaos(Size { tasks, attempts, slots }: Size) {
         assert_eq!(scored, usize::from(history.status() == Status::Scored), "{history:?}");
     }
     let said = before.stderr + &after.stderr;
-    let scores = said.lines().filter(|it| it.starts_with('[') && !it.contains("fault"));
+    let scores = said.lines().filter(|it| it.contains("] r/") && it.ends_with(char::is_numeric));
     let announced = Vec::from_iter(scores.map(|it| it.split(' ').nth(1).unwrap()));
     assert_eq!(BTreeSet::from_iter(&announced).len(), announced.len(), "{said}");
+    assert!(announced.len() > all.len() / 2, "{said}");
 
     let spent = trialrun_engine::rerun::spent_usd(&store(&project), "r").unwrap();
     assert_eq!((spent / USD_A_CALL).round() as u64, model.calls(), "{said}");
