@@ -92,6 +92,7 @@ TRAJECTORY_COMMANDS = [
     "show TRIAL",
     "traces TRIAL",
     "traces RUN",
+    # It finds the traces that were just kept.
     "report RUN",
     "review show TRIAL --full",
     "export TRIAL -f atif",
@@ -182,8 +183,21 @@ def peak(process: int) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
+def reset(folder: Path) -> Path:
+    """Takes back what a visit adds, and gives the ledger's file."""
+    file = folder / "store/ledger.sqlite"
+    with closing(sqlite3.connect(file)) as ledger, ledger:
+        tables = {name for (name,) in ledger.execute("SELECT name FROM sqlite_schema")}
+        for table in tables & {"reviews", "extracts"}:
+            ledger.execute(f"DELETE FROM {table}")
+        scratch = "(SELECT id FROM runs WHERE name = 'scratch')"
+        for table, column in (("tries", "run"), ("verdicts", "run"), ("runs", "id")):
+            ledger.execute(f"DELETE FROM {table} WHERE {column} = {scratch}")
+    return file
+
+
 def prepare(binary: Path, folder: Path, shape: Shape) -> None:
-    """Fills the store if need be, and takes back what an earlier visit added."""
+    """Fills the store if need be."""
     if not (folder / "filled").exists():
         print(f"filling {folder}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
@@ -194,14 +208,7 @@ def prepare(binary: Path, folder: Path, shape: Shape) -> None:
             fill(binary, folder, shape.tasks, shape.attempts)
         (folder / "filled").touch()
         os.sync()
-    file = folder / "store/ledger.sqlite"
-    with closing(sqlite3.connect(file)) as ledger, ledger:
-        tables = {name for (name,) in ledger.execute("SELECT name FROM sqlite_schema")}
-        for table in tables & {"reviews", "extracts"}:
-            ledger.execute(f"DELETE FROM {table}")
-        scratch = "(SELECT id FROM runs WHERE name = 'scratch')"
-        for table, column in (("tries", "run"), ("verdicts", "run"), ("runs", "id")):
-            ledger.execute(f"DELETE FROM {table} WHERE {column} = {scratch}")
+    file = reset(folder)
     # Neither the first reading from disk nor a migration is timed.
     subprocess.run(["cat", file], stdout=subprocess.DEVNULL, check=True)
     listing: list[str | Path] = [binary, "review", "reviewers", "--store", file.parent]
@@ -218,6 +225,7 @@ def visit(args: argparse.Namespace, name: str) -> dict[str, Cost]:
             bench = Bench(args, folder, "recorded", "recorded/1")
             for title in TRAJECTORY_COMMANDS:
                 bench.command(title)
+            reset(folder)
             traces = ("/runs/recorded/traces?", "bash")
             bench.pages([*web.trajectory_pages(bench.trial, shape.steps), traces])
             tour = tui.trajectory_tour(bench.trial, "judge gave", shape.steps)
