@@ -110,7 +110,7 @@ fn told(error: ClientConnectError) -> String {
     }
 }
 
-pub fn root_cause(error: &dyn std::error::Error) -> String {
+fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 

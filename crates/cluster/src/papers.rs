@@ -108,6 +108,8 @@ pub struct Standing {
     /// By the name of each tally.
     pub spent_usd: BTreeMap<String, f64>,
     pub workers: usize,
+    /// At least so many are written.
+    pub pages: u32,
     pub stop: Option<Stop>,
 }
 

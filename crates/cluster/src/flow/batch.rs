@@ -11,7 +11,6 @@ use temporalio_sdk::{
 
 use super::dealer::{Hand, Report};
 use super::{FOR_EVER, Run, again_and_again, pause, regardless, trial_queue};
-use crate::link::root_cause;
 use crate::papers::{End, Outcome};
 use crate::worker::Hands;
 
@@ -44,7 +43,9 @@ impl Batch {
             std::future::poll_fn(|waker| {
                 out.retain_mut(|(job, activity)| {
                     let Poll::Ready(end) = activity.as_mut().poll(waker) else { return true };
-                    outcomes.push(Outcome { job: *job, end: end.unwrap_or_else(without_answer) });
+                    let is_cancelled = context.cancellation_token().is_cancelled();
+                    let end = end.unwrap_or_else(|error| without_answer(error, is_cancelled));
+                    outcomes.push(Outcome { job: *job, end });
                     false
                 });
                 let gathering = Duration::from_millis(hand.gathering_ms.into());
@@ -68,9 +69,13 @@ impl Batch {
     }
 }
 
-fn without_answer(error: ActivityExecutionError) -> End {
-    if let ActivityExecutionError::Cancelled(_) = error {
-        return End::Skipped { is_broke: false, is_untouched: false };
-    }
-    End::Failed(root_cause(&error).chars().take(MAX_FAILURE_CHARS).collect())
+/// Once the run is cancelled, Temporal no longer tries again, so a lost worker shows as a failure.
+fn without_answer(error: ActivityExecutionError, is_cancelled: bool) -> End {
+    let why = match &error {
+        _ if is_cancelled => return End::Skipped { is_broke: false, is_untouched: false },
+        ActivityExecutionError::Failed(failed) => failed.failure().cause.as_ref(),
+        _ => None,
+    };
+    let why = why.map_or_else(|| error.to_string(), |it| it.message.clone());
+    End::Failed(why.chars().take(MAX_FAILURE_CHARS).collect())
 }

@@ -9,7 +9,7 @@ mod trial;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use temporalio_client::NamespacedClient;
 use temporalio_common::worker::WorkerDeploymentOptions;
@@ -32,6 +32,8 @@ use crate::link::{Link, Target, host_name};
 use crate::papers::build;
 
 const TICK: Duration = Duration::from_millis(50);
+/// How long a drained worker goes on with the workflows, for the sake of its own results.
+const LINGER: Duration = Duration::from_secs(30);
 
 pub type Log = Box<dyn Fn(&str) + Send + Sync>;
 
@@ -143,7 +145,8 @@ async fn serve(link: &Link, shop: &Arc<Shop>, signalled: &AtomicBool) -> Result<
     // The last worker to leave still has to pass its own results on.
     let trials = async {
         trials.run().await?;
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        let shop = shop.clone();
+        let _ = tokio::task::spawn_blocking(move || shop.linger()).await;
         stop_steering();
         Ok(())
     };
@@ -152,6 +155,16 @@ async fn serve(link: &Link, shop: &Arc<Shop>, signalled: &AtomicBool) -> Result<
             ended.map(drop).context("the worker stopped")
         }
         () = signals => Err(Error::new("interrupted")),
+    }
+}
+
+impl Shop {
+    fn linger(&self) {
+        let began = Instant::now();
+        let most = || if self.is_leaving.load(Ordering::Relaxed) { LINGER / 6 } else { LINGER };
+        while !self.stints.are_filed(&self.bucket) && began.elapsed() < most() {
+            std::thread::sleep(4 * TICK);
+        }
     }
 }
 

@@ -112,7 +112,8 @@ impl Knowledge {
             self.tallies.refresh(&self.papers, bucket)?;
             let spenders = self.tallies.all().filter(|it| it.1.spent_usd > 0.0);
             let spent_usd = spenders.map(|it| (it.0.clone(), it.1.spent_usd)).collect();
-            let standing = Standing { spent_usd, workers: self.tallies.all().len(), stop };
+            let standing =
+                Standing { spent_usd, workers: self.tallies.all().len(), pages: page, stop };
             bucket.put_json(&self.papers.key("standing"), &standing)?;
             self.read = Some(Instant::now());
         }

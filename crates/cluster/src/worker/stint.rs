@@ -1,6 +1,7 @@
 //! A worker's part in one order: it tells what it spends, and hears what the others do.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use trialrun_engine::remote::{Host, Shared};
 
 use crate::bucket::Bucket;
 use crate::lock;
-use crate::papers::{Papers, Standing, Stop, build};
+use crate::papers::{Page, Papers, Standing, Stop, build};
 use crate::tallies::{Tally, pulse};
 
 /// How long one with no trials keeps its connections and its CAD kernels.
@@ -27,6 +28,9 @@ pub struct Stint {
     used: Mutex<Instant>,
     stop: Mutex<Option<Stop>>,
     books: Mutex<Books>,
+    /// As last heard.
+    pages: AtomicU32,
+    answered: Mutex<VecDeque<Answered>>,
 }
 
 #[derive(Default)]
@@ -37,6 +41,14 @@ struct Books {
     workers: usize,
     heard: Option<Instant>,
     tried: Option<Instant>,
+}
+
+/// A job whose outcome was lately given to Temporal.
+struct Answered {
+    job: u32,
+    at: Instant,
+    /// It is on none before this.
+    page: u32,
 }
 
 /// Held while a job runs.
@@ -67,8 +79,16 @@ impl Stints {
             used: Instant::now().into(),
             stop: Mutex::default(),
             books: Mutex::default(),
+            pages: 0.into(),
+            answered: Mutex::default(),
         };
         Ok(lock(&self.0).entry(order).or_insert(stint.into()).clone())
+    }
+
+    /// Whether the outcomes that this worker gave have reached pages, where submitters find them.
+    pub fn are_filed(&self, bucket: &Bucket) -> bool {
+        let all = Vec::from_iter(lock(&self.0).values().cloned());
+        all.iter().all(|it| it.is_filed(bucket).unwrap_or(false))
     }
 
     /// What cannot be told now is told at the next pulse.
@@ -106,6 +126,27 @@ impl Stint {
         Running(self, job)
     }
 
+    pub fn answer(&self, job: u32) {
+        let mut answered = lock(&self.answered);
+        while answered.pop_front_if(|it| it.at.elapsed() > LINGERING).is_some() {}
+        answered.push_back(Answered { job, at: Instant::now(), page: self.pages.load(Relaxed) });
+    }
+
+    fn is_filed(&self, bucket: &Bucket) -> Result<bool> {
+        let mut answered = lock(&self.answered);
+        while let Some(number) = answered.iter().map(|it| it.page).min() {
+            let Some(page) = bucket.get_json::<Page>(&self.papers.page(number))? else {
+                return Ok(false);
+            };
+            // A run that stops takes another page or more to end.
+            let awaits_end = page.stop.is_some();
+            let is_on_it = |job| page.outcomes.iter().any(|it| it.job == job);
+            answered.retain(|it| !page.is_last && (awaits_end || !is_on_it(it.job)));
+            answered.iter_mut().for_each(|it| it.page = it.page.max(number + 1));
+        }
+        Ok(true)
+    }
+
     fn tally(&self, books: &Books) -> Tally {
         let own = self.shared.gateway.spent_usd() - self.papers.order.spent_usd - books.others_usd;
         // What rounding leaves of the others' spending is no news.
@@ -127,6 +168,7 @@ impl Stint {
         self.shared.gateway.add_spent(more);
         books.others_usd += more;
         (books.workers, books.heard) = (standing.workers, Some(Instant::now()));
+        self.pages.fetch_max(standing.pages, Relaxed);
         let mut stop = lock(&self.stop);
         *stop = standing.stop.or(*stop);
         Ok(())

@@ -45,8 +45,9 @@ impl Hands {
                 let shelf = shop.scratch.shelf()?;
                 let (index, job) = (job, stint.papers.job(job, &bucket)?);
                 let (stint, shelf, bucket, cancelled) = (&*stint, &*shelf, &bucket, &cancelled);
-                Visit { shop, stint, shelf, bucket, index, job, attempt, cancelled }
-                    .attend(&mut arrival, lost)
+                let visit = Visit { shop, stint, shelf, bucket, index, job, attempt, cancelled };
+                let end = visit.attend(&mut arrival, lost)?;
+                Ok(end.inspect(|_| stint.answer(index)))
             };
             let end = attend().map_err(|error| Setback::of(error, &bucket)).flatten();
             if let Err(Setback::Passing(why) | Setback::Lasting(why)) = &end {

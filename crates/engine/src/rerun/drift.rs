@@ -1,11 +1,13 @@
 //! How inputs differ from what was locked, one line for each difference.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 
 use serde_json::{Value, json};
 use trialrun_core::{
     Agent, Blobs, Digest, Error, Fault, LockedTask, Mount, Result, Run, Settings, Task,
 };
+use trialrun_formats::{decode, skill};
 
 use crate::holdout::told;
 use crate::plan::{Plan, Ready};
@@ -75,21 +77,28 @@ fn by_phase(task: &Task, values: impl IntoIterator<Item = impl serde::Serialize>
 }
 
 pub fn of_agent(then: &Agent, now: &Agent, blobs: &dyn Blobs) -> Vec<String> {
-    let value = |agent: &Agent| {
-        let mut all = json!(agent.setup);
-        if let Some(install) = all["install"].as_object_mut() {
-            install.remove("image");
+    under(&format!("agent `{}`", then.name), between(&parts(then), &parts(now), blobs))
+}
+
+/// Whether only the line ends or byte order mark of a skill differ, which earlier builds stored.
+pub fn is_respelled(then: &Agent, now: &Agent, blobs: &dyn Blobs) -> bool {
+    let (then, now) = (parts(then), parts(now));
+    then != now && between(&then, &now, blobs).is_empty()
+}
+
+fn parts(agent: &Agent) -> Value {
+    let mut all = json!(agent.setup);
+    if let Some(install) = all["install"].as_object_mut() {
+        install.remove("image");
+    }
+    match json!(agent.program) {
+        Value::Object(kind) => {
+            let fields = kind.values().flat_map(Value::as_object).flatten();
+            fields.for_each(|(key, value)| all[key] = value.clone());
         }
-        match json!(agent.program) {
-            Value::Object(kind) => {
-                let fields = kind.values().flat_map(Value::as_object).flatten();
-                fields.for_each(|(key, value)| all[key] = value.clone());
-            }
-            word => all["program"] = word,
-        }
-        all
-    };
-    under(&format!("agent `{}`", then.name), between(&value(then), &value(now), blobs))
+        word => all["program"] = word,
+    }
+    all
 }
 
 /// Of the settings that can change a trial's score.
@@ -242,9 +251,17 @@ fn files(then: &Value, now: &Value, blobs: &dyn Blobs) -> Option<Vec<String>> {
         let mut files = BTreeMap::new();
         for entry in tar.entries().ok()? {
             let (mut entry, mut hasher) = (entry.ok()?, trialrun_core::Hasher::new());
-            std::io::copy(&mut entry, &mut hasher).ok()?;
-            hasher.update(entry.header().as_bytes());
-            files.insert(entry.path().ok()?.display().to_string(), Digest::from(&hasher));
+            let path = entry.path().ok()?.into_owned();
+            if path.ends_with(skill::FILE) && entry.header().entry_type().is_file() {
+                let mut bytes = Vec::new();
+                entry.read_to_end(&mut bytes).ok()?;
+                hasher.update(&decode(&bytes, &path).map_or(bytes, String::into_bytes));
+                hasher.update(&entry.header().mode().ok()?.to_le_bytes());
+            } else {
+                std::io::copy(&mut entry, &mut hasher).ok()?;
+                hasher.update(entry.header().as_bytes());
+            }
+            files.insert(path.display().to_string(), Digest::from(&hasher));
         }
         Some(files)
     };
@@ -272,4 +289,28 @@ fn change(then: &Value, now: &Value) -> String {
         format!("{}{kept}{}", dots(skipped > 0), dots(has_more))
     };
     format!("{} -> {}", excerpt(&then), excerpt(&now))
+}
+
+#[cfg(test)]
+mod tests {
+    use trialrun_core::{Env, Program};
+
+    use super::*;
+
+    #[test]
+    fn a_skill_that_was_stored_with_crlf_has_not_changed() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = trialrun_store::Store::create(folder.path()).unwrap();
+        let agent = |text: &str| {
+            let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+            header.set_size(text.len() as u64);
+            header.set_mode(0o644);
+            tar.append_data(&mut header, "skills/a/SKILL.md", text.as_bytes()).unwrap();
+            let files = Some(store.put(&tar.into_inner().unwrap()).unwrap());
+            Agent::new("a", Program::Command { command: "true".into(), files, env: Env::new() })
+        };
+        let stored = agent("\u{feff}Loop it.\r\n");
+        assert!(is_respelled(&stored, &agent("Loop it.\n"), &store));
+        assert!(!is_respelled(&stored, &agent("Pull it.\n"), &store));
+    }
 }

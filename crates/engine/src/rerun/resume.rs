@@ -133,7 +133,9 @@ impl Engine {
         let source = std::slice::from_ref(&origin.source);
         let (now, _) =
             load_agents(source, agent.model.as_slice(), &*self.store).map_err(unreadable)?;
-        let changed = now.iter().filter(|now| now.digest() != origin.digest);
+        let changed = now.iter().filter(|now| {
+            now.digest() != origin.digest && !drift::is_respelled(agent, now, &*self.store)
+        });
         Ok(changed.flat_map(|now| drift::of_agent(agent, now, &*self.store)).collect())
     }
 

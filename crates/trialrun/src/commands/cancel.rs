@@ -7,6 +7,7 @@ use crate::project::Project;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The run to stop
     run: String,
 }
 

@@ -14,6 +14,7 @@ use crate::view::progress::Progress;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The run to finish or extend
     run: String,
 
     /// Tasks to add; those that the run has are kept as they are

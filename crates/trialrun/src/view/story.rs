@@ -72,6 +72,7 @@ pub fn text(
     let attached =
         attached.map(|it| ["attached".into(), format!("{}; --artifacts DIR unpacks it", it.name)]);
     let mut facts = facts(&row, trial);
+    facts.extend(trial.and_then(|it| Some(["worker".into(), one_line(it.worker.as_ref()?)])));
     if let Some(since) = running_since {
         facts[0][1] = format!("running since {} UTC", since.strftime("%Y-%m-%d %H:%M:%S"));
     }
