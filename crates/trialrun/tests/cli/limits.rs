@@ -110,9 +110,9 @@ fn watching_counts_the_memory_that_is_held_and_no_more() {
         "unused = mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE); shared = b\"x\" * (30 << 20)\n\
          os.fork(); os.fork(); time.sleep(1)",
     );
-    // Files that stay in memory would take the judge with them, as under a cgroup.
-    project
-        .write("tasks/hog-shm/tests/test.sh", format!("#!/bin/bash\n{}", grade("! rm /dev/shm/x")));
+    // A judge that is slow enough to be sampled is not killed for the files that stay in memory.
+    let test = format!("#!/bin/bash\nsleep 0.5\n{}", grade("! rm /dev/shm/x"));
+    project.write("tasks/hog-shm/tests/test.sh", test);
     let run = project.json("run tasks -a oracle --name r", 0);
     assert!(lists(&hogs_end_alone(&project, &run, "memory")[0]["isolation"]["watched"], "memory"));
 }

@@ -60,6 +60,9 @@ pub struct Gauge {
     survey: Survey,
     /// What was on the disk when the judge began, which does not count against it.
     inherited: Option<u64>,
+    /// Likewise the files in memory of an agent that was killed for them. If they counted, the
+    /// judge would live or die by whether it was over before the first sample.
+    left_in_memory: u64,
     /// How often the kernel had killed for memory when the first sample was taken.
     kills_before: Option<u64>,
 }
@@ -96,6 +99,7 @@ impl Gauge {
             lost_sec,
             survey,
             inherited,
+            left_in_memory: 0,
             kills_before: None,
         })
     }
@@ -124,6 +128,9 @@ impl Gauge {
         if for_judge && self.inherited.is_none() {
             self.count_files();
             self.inherited = Some(self.survey.files.on_disk);
+            if self.reading.exceeded == Some(Limit::Memory) {
+                self.left_in_memory = self.folders.bytes_in_memory();
+            }
         }
         let soon = Instant::now() + BUSY;
         self.due = Some(self.due.map_or(soon, |due| due.min(soon)));
@@ -202,7 +209,8 @@ impl Gauge {
     }
 
     fn check_memory(&mut self) -> Option<Breach> {
-        let in_files = self.folders.bytes_in_memory() + self.survey.files.nameless;
+        let named = self.folders.bytes_in_memory().saturating_sub(self.left_in_memory);
+        let in_files = named + self.survey.files.nameless;
         let total = |how| Memory::total(self.processes.iter().map::<_, fn(_) -> _>(how), in_files);
         // The exact figure takes a walk of every page, so it is read only if it could matter.
         let most = total(Memory::at_most);
