@@ -48,7 +48,10 @@ impl Native {
 
     fn read_archive(&self, path: &Path) -> Result<Image> {
         let open = || File::open(path).and_then(oci::decompressed).map_err(Error::new);
-        let not_tar = |_| Error::new("it is not a tar file, plain or compressed with gzip or zstd");
+        let not_tar = |error: std::io::Error| match error.kind() {
+            std::io::ErrorKind::FileTooLarge => Error::new(error),
+            _ => Error::new("it is not a tar file, plain or compressed with gzip or zstd"),
+        };
         if !archive::is_image(open()?).map_err(not_tar)? {
             return Ok(bare(vec![self.add_layer(&mut open()?, Packing::Root)?], false));
         }

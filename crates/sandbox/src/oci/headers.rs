@@ -28,7 +28,8 @@ impl<R: Read> Read for Bounded<R> {
             self.filled += rest.read(&mut self.block[self.filled..])?;
             self.filled %= BLOCK;
             if self.filled == 0 && is_oversized(Header::from_byte_slice(&self.block)) {
-                return Err(io::Error::other("a file's name or attributes are over 16 MiB"));
+                let message = "a file's name or attributes are over 16 MiB";
+                return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
             }
         }
         Ok(count)

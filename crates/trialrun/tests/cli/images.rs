@@ -156,6 +156,12 @@ fn images_are_imported_aliased_and_removed() {
         );
     }
     project.run("image import text.tar a").expect(2).says("not a tar file");
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(tar::EntryType::GNULongName);
+    header.set_size(1 << 31);
+    header.set_cksum();
+    project.write("vast.tar", header.as_bytes());
+    project.run("image import vast.tar a").expect(2).says("over 16 MiB");
     project.run("image import other.tar a").expect(2).says("no root filesystem");
     project.run("image import root.tar.gz host").expect(2).says("cannot be named");
     project.run("image import root.tar.gz docker.io/library/tiny").expect(0);
