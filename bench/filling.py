@@ -47,7 +47,9 @@ def lock_tasks(binary: Path, folder: Path, count: int) -> list[dict[str, Any]]:
     return sorted(locked["tasks"], key=lambda it: int(it["name"].removeprefix("task-")))
 
 
-def clone(ledger: sqlite3.Connection, locked: list[dict[str, Any]], attempts_of_runs: list[int]) -> None:
+def clone(
+    ledger: sqlite3.Connection, locked: list[dict[str, Any]], attempts_of_runs: list[int]
+) -> None:
     """Adds runs of one agent, whose trials are copies of the real run's passes and failures."""
     real, text = ledger.execute("SELECT id, plan FROM runs WHERE name = 'real'").fetchone()
     plan = json.loads(text)
