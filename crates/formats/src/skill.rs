@@ -43,15 +43,16 @@ impl Page {
         let is_rule = |line: &&str| line.trim_end() == "---";
         let end = lines.iter().skip(1).position(is_rule).map(|it| it + 1);
         let Some(end) = end.filter(|_| lines.first().is_some_and(is_rule)) else {
+            let usual = "begin with `name:` and `description:`, between two lines of ---";
             return Err(refuse("this skill has no front matter".into(), Some(1))
-                .hint("begin with `name:` and `description:`, between two lines of ---"));
+                .hint(colour_hint(&text).unwrap_or(usual)));
         };
         (lines[0], lines[end]) = ("---", "---");
         let yaml = lines[1..end].join("\n");
         if yaml.len() > MAX_FRONT_MATTER_BYTES {
             return Err(refuse("the front matter is over 64 KiB".into(), None).hint("shorten it"));
         }
-        let pasted = || yaml.lines().find_map(pasting_hint);
+        let pasted = || colour_hint(&yaml).or_else(|| yaml.lines().find_map(pasting_hint));
         let options = serde_saphyr::options! { with_snippet: false };
         let front: FrontMatter =
             serde_saphyr::from_str_with_options(&yaml, options).map_err(|error| {
@@ -73,6 +74,10 @@ impl Page {
         let description = required("description", front.description)?;
         Ok(Self { name, description, text: lines.join("\n") + "\n" })
     }
+}
+
+fn colour_hint(text: &str) -> Option<&'static str> {
+    text.contains('\x1b').then_some("remove the terminal's colour codes")
 }
 
 /// A name that passes is safe as the name of a folder.

@@ -149,17 +149,34 @@ impl Shelf {
         (listed, files)
     }
 
+    /// Each update would copy the earlier copy into the new one.
+    pub fn refuse_holder(&self, skill: &Skill) -> Result<()> {
+        let folder = Path::new(".").join(&self.folder);
+        let nearest = folder.ancestors().find_map(|it| it.canonicalize().ok());
+        match nearest.is_some_and(|it| it.starts_with(&skill.source)) {
+            true => Err(Error::new(format!("this skill's folder holds {}", self.folder.display()))
+                .at(&skill.source, None)
+                .hint("give the skill a folder of its own")),
+            false => Ok(()),
+        }
+    }
+
     pub fn put(&mut self, skill: &Skill, mode: Mode) -> Result<Change> {
         let (was, old) = self.look(&skill.name);
         let (name, files) = (&skill.name, digests(&skill.files));
+        // A pin that led to the skill itself would let `remove` delete the only copy.
+        let is_its_source = was.path.canonicalize().is_ok_and(|it| it == Path::new(&skill.source));
+        let gains_program = (skill.files.0.iter())
+            .any(|(name, new)| new.is_program && old.0.get(name).is_some_and(|it| !it.is_program));
         let action = match was.state {
             State::Missing => Action::Added,
+            State::Pinned if gains_program => Action::Updated,
             _ if digests(&old) == files => Action::Unchanged,
             _ if was.edited.is_empty() || mode.force => Action::Updated,
             _ if was.digest == Some(skill.digest()) => Action::Edited,
             _ => Action::Kept,
         };
-        if !mode.dry_run && action != Action::Kept {
+        if !mode.dry_run && action != Action::Kept && !is_its_source {
             if matches!(action, Action::Added | Action::Updated) {
                 self.replace(name, Some(&skill.files))?;
             }

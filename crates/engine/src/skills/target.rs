@@ -58,6 +58,7 @@ impl Target {
 
     pub fn add(&self, skills: &[Skill], mode: Mode) -> Result<Vec<Change>> {
         self.agent.iter().try_for_each(|it| check_takes_skills(&it.1))?;
+        self.each(|shelf| skills.iter().map(|it| shelf.refuse_holder(it)).collect())?;
         let changes = self.each(|shelf| skills.iter().map(|it| shelf.put(it, mode)).collect())?;
         // Only a variant finds its folder by the name alone.
         if let Some((home, _)) = &self.agent
@@ -70,10 +71,22 @@ impl Target {
 
     /// Adds those whose name is free, and changes nothing else.
     pub fn add_missing(&self, skills: &[Skill]) -> Result<Vec<Change>> {
+        self.add_where(skills, |here| here.state == State::Missing)
+    }
+
+    /// Adds or updates them, but not where a namesake is pinned to another source.
+    pub fn renew(&self, skills: &[Skill]) -> Result<Vec<Change>> {
+        self.add_where(skills, |_| true)
+    }
+
+    fn add_where(&self, skills: &[Skill], is_due: fn(&Listed) -> bool) -> Result<Vec<Change>> {
         self.each(|shelf| {
-            let is_missing = |it: &&Skill| shelf.describe(&it.name).state == State::Missing;
-            let missing: Vec<_> = skills.iter().filter(is_missing).collect();
-            missing.into_iter().map(|it| shelf.put(it, Mode::default())).collect()
+            let is_taken = |skill: &&Skill| {
+                let here = shelf.describe(&skill.name);
+                is_due(&here) && here.source.is_none_or(|it| it == skill.source)
+            };
+            let taken: Vec<_> = skills.iter().filter(is_taken).collect();
+            taken.into_iter().map(|it| shelf.put(it, Mode::default())).collect()
         })
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 use trialrun_core::{Context, Error, Result};
-use trialrun_engine::skills::{Mode, Sources, Target};
+use trialrun_engine::skills::{Sources, Target};
 use trialrun_formats::skill::PROJECT_FOLDERS;
 
 use crate::exit::{Exit, Outcome};
@@ -39,7 +39,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
             Err(Error::new("--update-skills is for a project").hint("give it alone").into())
         }
         None if args.update_skills => {
-            let changes = Target::project()?.add(&Sources::authoring()?, Mode::default())?;
+            let changes = Target::project()?.renew(&Sources::authoring()?)?;
             super::skills::report(&changes, false, project)
         }
         Some(Part::Task(args)) => super::init_task::run("task", args, project),

@@ -86,6 +86,13 @@ fn updating_them_leaves_edits_and_other_skills_alone() {
         .write("old/SKILL.md", page("trialrun-add-task", "Earlier."))
         .run("skills add old")
         .expect(0);
+    for pins in skill::PROJECT_FOLDERS.map(|it| format!("{it}/{}", skill::PINS)) {
+        let text = read(&project, &pins).replace("../../old", "builtin:trialrun-add-task");
+        project.write(pins, text);
+    }
+    let fork = ".claude/skills/trialrun-meta-harness/SKILL.md";
+    project.write("fork/SKILL.md", page("trialrun-meta-harness", "Forked."));
+    project.run("skills add fork").expect(0);
     project.write(EDITED, page("trialrun-add-task", "Edited."));
     assert_eq!(each(&project.json("init", 0), "action"), [""; 0]);
 
@@ -96,6 +103,7 @@ fn updating_them_leaves_edits_and_other_skills_alone() {
         .says("Kept .agents/skills/trialrun-domain-check")
         .says("Updated .agents/skills/trialrun-add-task");
     assert_eq!(read(&project, ".agents/skills/trialrun-add-task/SKILL.md"), authoring()[0].1);
+    assert!(read(&project, fork).contains("Forked."));
     let knots = ".claude/skills/knots/SKILL.md";
     for (path, text) in [(EDITED, "Edited."), (mine, "Mine."), (namesake, "Mine."), (knots, "Old.")]
     {

@@ -1,7 +1,7 @@
 //! Adding, updating and removing, and what becomes of edits.
 
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use insta::assert_snapshot;
 use serde_json::json;
@@ -147,6 +147,29 @@ fn pins_hold_in_a_clone_and_restore_what_is_missing() {
         (vec!["missing"], vec!["./shelf/knots"])
     );
     assert_eq!(each(&project.json("skills update -a mine", 0), "action"), ["added"]);
+}
+
+#[test]
+fn a_skill_is_never_its_own_source() {
+    let (project, own) = (Project::new(), ".claude/skills/own/SKILL.md");
+    project.write(own, page("own", "Mine.")).run("skills add .claude/skills/own").expect(0);
+    assert_eq!(each(&project.json("skills remove own", 1), "action"), ["kept", "removed"]);
+    assert!(read(&project, own).contains("Mine."));
+
+    project.write("SKILL.md", page("whole", "")).write("mine/agent.toml", "from = 'tool-loop'");
+    project.run("skills add . -a mine").expect(2).says("this skill's folder holds mine/skills");
+    project.run("skills add .").expect(2).says("a folder of its own");
+    assert!(!project.path("mine/skills").exists());
+}
+
+#[test]
+fn an_update_brings_a_file_that_has_become_a_program() {
+    let project = with_knots();
+    project.write("shelf/knots/tie", "").run("skills update -a mine").expect(0);
+    fs::set_permissions(project.path("shelf/knots/tie"), PermissionsExt::from_mode(0o755)).unwrap();
+    assert_eq!(each(&project.json("skills update -a mine", 0), "action"), ["updated"]);
+    let mode = project.path("mine/skills/knots/tie").metadata().unwrap().permissions().mode();
+    assert_eq!(mode & 0o100, 0o100);
 }
 
 #[test]

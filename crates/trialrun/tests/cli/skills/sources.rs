@@ -94,6 +94,8 @@ fn a_bad_skill_is_refused_with_its_cause() {
             "---\nname: a\ndescription: Use when: wet\n---\n".into(),
             "SKILL.md:3: cannot read the front",
         ),
+        ("---\nname: a\ndescription: \x1b[1mWet\x1b[0m\n---\n".into(), "terminal's colour codes"),
+        (page("a", "").replace("---", "\x1b[1m---\x1b[0m"), "terminal's colour codes"),
         (page("../../out", ""), "is not a skill's name"),
         (page("-rf", ""), "is not a skill's name"),
         (page("Big Knots", ""), "lower-case letters"),
