@@ -8,6 +8,7 @@ use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use trialrun_core::{Context, Error, Result};
 use trialrun_engine::remote::Cluster;
+use trialrun_engine::training::PRIVATE_VARIABLE;
 use trialrun_engine::{Engine, Machine};
 use trialrun_gateway::Lookup;
 use trialrun_sandbox::Options;
@@ -83,6 +84,7 @@ impl Project {
             private: [".".into(), self.store_folder().into()]
                 .into_iter()
                 .chain(std::env::home_dir())
+                .chain((self.lookup)(PRIVATE_VARIABLE).iter().flat_map(std::env::split_paths))
                 .collect(),
             certificates: (self.lookup)("SSL_CERT_FILE")
                 .map(PathBuf::from)

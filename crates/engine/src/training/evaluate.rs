@@ -10,10 +10,13 @@ use trialrun_core::{Context, Error, Event, Output, Result};
 use trialrun_formats::samples::Samples;
 use trialrun_store::Store;
 
-use super::{Package, Split, import_samples};
+use super::samples::{Planned, import_planned};
+use super::{Package, Split};
 use crate::keep::{Imported, JobOptions};
-use crate::{Engine, Observer};
+use crate::{Engine, Observer, load_tasks};
 
+/// Further folders that no sandbox may show, as in `PATH`.
+pub const PRIVATE_VARIABLE: &str = "TRIALRUN_PRIVATE";
 const INSTALL: &str = "`pip install FOLDER prime` brings it; put it on PATH";
 const PAGE_SIZE: usize = 100;
 
@@ -40,6 +43,13 @@ impl Evaluation {
     fn taskset(&self, package: &Package) -> Value {
         let split = self.split.map_or("all".into(), |it| json!(it));
         json!({ "id": package.name(), "split": split, "names": self.names })
+    }
+
+    fn planned(&self, package: &Package, store: &Store) -> Result<Planned> {
+        let loaded = load_tasks(&package.sources(self.split), store);
+        let mut tasks = loaded.map_err(|mut errors| errors.remove(0))?.tasks;
+        tasks.retain(|task| self.names.as_ref().is_none_or(|it| it.contains(&task.name)));
+        Ok(Planned { tasks, attempts: self.rollouts })
     }
 
     /// Prime's key goes to no other endpoint unless it is named.
@@ -91,6 +101,8 @@ impl Engine {
         let own = std::env::var_os("PYTHONPATH");
         let path = [package.folder().into()].into_iter().chain(own.iter().flat_map(split_paths));
         command.env("PYTHONPATH", join_paths(path).context(action)?).env("TRIALRUN_CACHE", cache);
+        let private = self.machine.sandbox_options.private.iter().flat_map(fs::canonicalize);
+        command.env(PRIVATE_VARIABLE, join_paths(private).context(action)?);
         command.envs(key.map(|it| (asked.key_variable(), it)));
         command.stdout(Stdio::null()).stderr(File::create(&log).context(action)?);
         let doing = format!("verifiers runs the evaluation; see {}", log.display());
@@ -109,7 +121,12 @@ impl Engine {
         };
         let samples = Samples::read(&folder, None, &*self.store)
             .map_err(|error| if status.success() { error } else { failure() })?;
-        let Imported { run, mut warnings, .. } = import_samples(self, samples, &options)?;
+        // The rollouts that end first are no fair sample, so the others count against coverage.
+        let planned = match status.success() && !self.is_cancelled() {
+            true => Planned::default(),
+            false => asked.planned(package, &self.store)?,
+        };
+        let Imported { run, mut warnings, .. } = import_planned(self, samples, &options, planned)?;
         warnings.extend((!status.success() && !self.is_cancelled()).then(failure));
         observer(&Vec::from_iter(warnings.into_iter().map(Event::Warning)));
         Ok(run)
@@ -153,6 +170,10 @@ pub fn fetch_samples(id: &str, model: Option<&str>, store: &Store) -> Result<Sam
     }
     let model = model.or(about["model_name"].as_str()).or(about["inference_model"].as_str());
     let mut samples = Samples::new(format!("prime:{id}"), model);
+    if let Some(status) = about["status"].as_str().filter(|it| *it != "COMPLETED") {
+        let error = Error::new(format!("evaluation {id} ended as {status:.50}"));
+        samples.warnings.push(error.hint("rollouts that did not end are missing from its figures"));
+    }
     for page in 1.. {
         let before = samples.list.len();
         let page = ask(&["samples", &format!("--page={page}"), &format!("--num={PAGE_SIZE}")])?;

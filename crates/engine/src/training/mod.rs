@@ -4,6 +4,6 @@ mod evaluate;
 mod package;
 mod samples;
 
-pub use evaluate::{Evaluation, fetch_samples, start_hosted};
+pub use evaluate::{Evaluation, PRIVATE_VARIABLE, fetch_samples, start_hosted};
 pub use package::{Kind, Package, Packing, Split, SplitBy};
 pub use samples::import_samples;

@@ -12,8 +12,24 @@ use crate::keep::reported::{Report, ReportedTrial, distinct, unknown_task};
 use crate::keep::{Imported, JobOptions};
 use crate::{Engine, load_tasks};
 
+/// What an evaluation set out to do. Whatever has no sample is pending.
+#[derive(Default)]
+pub(super) struct Planned {
+    pub tasks: Vec<Task>,
+    pub attempts: u32,
+}
+
 pub fn import_samples(engine: &Engine, samples: Samples, options: &JobOptions) -> Result<Imported> {
-    let Samples { origin, mut list, .. } = samples;
+    import_planned(engine, samples, options, Planned::default())
+}
+
+pub(super) fn import_planned(
+    engine: &Engine,
+    samples: Samples,
+    options: &JobOptions,
+    planned: Planned,
+) -> Result<Imported> {
+    let Samples { origin, mut list, mut warnings, .. } = samples;
     list.sort_by_key(|it| it.trial.started);
     let first = list.first().ok_or_else(|| Error::new("there are no samples").at(origin, None))?;
     let (store, started) = (&*engine.store, first.trial.started);
@@ -34,14 +50,21 @@ pub fn import_samples(engine: &Engine, samples: Samples, options: &JobOptions) -
         places.insert(named, tasks.len());
         tasks.push(task);
     }
-    let warning = lost.first().map(|first| {
+    tasks.extend(planned.tasks.into_iter().filter(|it| !names.contains(&it.name)));
+    let refusals = Vec::from_iter(list.iter().filter_map(|it| it.refusal.as_ref()));
+    warnings.extend(refusals.first().map(|said| {
+        let count = refusals.len();
+        Error::new(format!("{count} of the rollouts got no answer from the model: {said:.400}"))
+            .hint("they were graded as they stood; check the endpoint before you train on it")
+    }));
+    warnings.extend(lost.first().map(|first| {
         Error::new(format!(
             "{} of the tasks, such as `{first:.100}`, are not at hand as they were evaluated, so \
              they pair only with other samples",
             lost.len()
         ))
         .hint("delete this run, and import it with --tasks and the exported environment")
-    });
+    }));
     let trials = list.iter().map(|it| ReportedTrial {
         task: places[&it.task],
         agent: &it.agent,
@@ -53,11 +76,11 @@ pub fn import_samples(engine: &Engine, samples: Samples, options: &JobOptions) -
         by: "verifiers",
         name: options.name.as_deref(),
         started,
-        attempts: 1,
+        attempts: planned.attempts,
         score_range: options.score_range,
         tasks: &tasks,
         trials: trials.collect(),
-        warnings: Vec::from_iter(warning),
+        warnings,
     };
     report.add(engine)
 }

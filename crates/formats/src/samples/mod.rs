@@ -19,6 +19,7 @@ const HINT: &str = "give the traces.jsonl of `vf-eval`, or what `prime eval samp
 pub struct Samples {
     pub origin: String,
     pub list: Vec<Sample>,
+    pub warnings: Vec<Error>,
     /// For those that name none.
     model: Option<String>,
     /// Pages may overlap.
@@ -29,6 +30,8 @@ pub struct Sample {
     pub task: SampleTask,
     pub agent: JobAgent,
     pub trial: Trial,
+    /// The endpoint's last error, if it answered no call and there is a reward all the same.
+    pub refusal: Option<String>,
     /// With the reward as it was given, in place of a score.
     verdict: Verdict,
 }
@@ -45,7 +48,8 @@ pub struct SampleTask {
 
 impl Samples {
     pub fn new(origin: String, model: Option<&str>) -> Self {
-        Self { origin, list: Vec::new(), model: model.map(String::from), seen: HashSet::new() }
+        let model = model.map(String::from);
+        Self { origin, list: Vec::new(), warnings: Vec::new(), model, seen: HashSet::new() }
     }
 
     /// Whether this is a file of JSON, or the folder of an evaluation.

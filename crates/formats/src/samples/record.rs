@@ -42,7 +42,10 @@ pub fn read(value: &Value, model: Option<&str>, blobs: &dyn Blobs) -> Result<Sam
         take_up(vec![document], &mut trial, blobs)?;
     }
     let verdict = Verdict { at: trial.started, ..rollout.verdict() };
-    Ok(Sample { task: rollout.task(), agent, trial, verdict })
+    let last_call = list(&rollout.own["calls"]).last();
+    let refusal = last_call.and_then(|it| it["error"]["message"].as_str()).map(String::from);
+    let refusal = refusal.filter(|_| rollout.usages.is_empty() && verdict.fault.is_none());
+    Ok(Sample { task: rollout.task(), agent, trial, refusal, verdict })
 }
 
 impl<'a> Rollout<'a> {
@@ -167,7 +170,8 @@ impl<'a> Rollout<'a> {
             let kind = text(["type", "error"]).or(error.as_str()).unwrap_or("an error");
             let is_providers = ["ProviderError", "ModelError"].iter().any(|it| kind.contains(it));
             let own = Cause::deserialize(&self.own["info"]["trialrun"]["fault"]["cause"]);
-            let cause = if is_providers { Cause::Provider } else { own.unwrap_or(Cause::Harness) };
+            // verifiers reports the last call's error in place of any that the harness raises.
+            let cause = own.unwrap_or(if is_providers { Cause::Provider } else { Cause::Harness });
             let said = text(["message", "error_chain_str"]).unwrap_or_default();
             return cause.fault(Error::new(format!("{kind:.200}: {said:.2000}"))).into();
         }

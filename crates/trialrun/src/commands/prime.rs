@@ -53,7 +53,7 @@ pub struct Common {
     #[arg(long, value_name = "ID")]
     adapter: Option<String>,
 
-    /// [default: eval, and all for a smoke test]
+    /// Which of its tasks to take [default: eval, and all for a smoke test]
     #[arg(long, value_parser = ["train", "eval", "all"])]
     split: Option<String>,
 
@@ -93,13 +93,13 @@ pub fn run(args: Args, project: &Project) -> Outcome {
             common.filters.limit = Some(NonZeroUsize::MIN);
             common.split.get_or_insert("all".into());
             let (package, asked) = common.evaluation(project)?;
-            here(&package, asked, project)
+            here(&package, asked, true, project)
         }
         Args::Eval { hosted, attempts, concurrency, common } => {
             let (package, asked) = common.evaluation(project)?;
             let (rollouts, concurrency) = (attempts.get(), concurrency.map(usize::from));
             let asked = Evaluation { rollouts, concurrency, ..asked };
-            let Some(slug) = hosted else { return here(&package, asked, project) };
+            let Some(slug) = hosted else { return here(&package, asked, false, project) };
             let id = start_hosted(&package, &slug, &asked)?;
             project.print(&json!({ "evaluation": id }), || {
                 let (id, folder) = (view::one_line(&id), package.folder().display());
@@ -112,14 +112,24 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     }
 }
 
-fn here(package: &Package, mut asked: Evaluation, project: &Project) -> Outcome {
+fn here(package: &Package, mut asked: Evaluation, is_smoke: bool, project: &Project) -> Outcome {
     // A rollout does not run in this project, so it would not find these.
     let aliases = project.config.image_aliases.iter();
     asked.run_flags.splice(..0, aliases.map(|(from, to)| format!("--image-alias={from}={to}")));
     let engine =
         project.engine(Store::create(project.store_folder())?, &SandboxFlags::default())?;
     let outputs = project.store_folder().join("verifiers");
-    super::follow(&engine, project, |it| engine.evaluate(package, &asked, &outputs, it))
+    let mut name = None;
+    let exit = super::follow(&engine, project, |observer| {
+        engine.evaluate(package, &asked, &outputs, observer).inspect(|it| name = Some(it.clone()))
+    })?;
+    if !is_smoke || !matches!(exit, Exit::Done) {
+        return Ok(exit);
+    }
+    // An endpoint that refuses every request still gives a reward, as it gives `run` a score.
+    let histories = engine.store.histories(&engine.store.run(name.as_deref())?)?;
+    let has_answered = histories.iter().flat_map(|it| &it.tries).any(|it| it.usage.calls > 0);
+    Ok(if has_answered { Exit::Done } else { Exit::Failed })
 }
 
 impl Common {

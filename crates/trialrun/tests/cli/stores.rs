@@ -114,6 +114,7 @@ fn a_newer_store_is_refused_untouched_by_every_command() {
     let project = unpacked("0.1.0");
     project.agent("mine", "true").task("plain");
     project.run("export first -o run.tar.zst").expect(0);
+    project.run("export tasks/plain -f verifiers -o ready --eval-share 1").expect(0);
     // SQLite keeps `user_version` at this place in its header.
     let mut ledger = fs::read(project.path(".trialrun/ledger.sqlite")).unwrap();
     ledger[60..64].copy_from_slice(&1000_u32.to_be_bytes());

@@ -87,4 +87,5 @@ fn an_exported_task_is_the_same_task() {
     };
     assert_eq!(locks(format!("{files} --store elsewhere")), locks(sources.into()));
     project.run("export builtin:worlds -f verifiers -o w --single-turn").expect(2).says("a world");
+    project.run("export builtin:smoke -f verifiers -o s --single-turn").says("no `reply_file`");
 }

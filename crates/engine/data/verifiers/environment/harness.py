@@ -17,8 +17,7 @@ from .taskset import PACKAGE, RESULT, TrialData
 
 AGENTS = {"single-turn": "direct", "stateful": "tool-loop"}
 
-# What trialrun's gateway asks a provider that keeps failing.
-CONTROL = "Say OK."
+PRIVATE = "TRIALRUN_PRIVATE"
 
 SECONDS_TO_STOP = 15
 
@@ -55,17 +54,22 @@ class TrialHarness(vf.Harness[TrialHarnessConfig]):
         store = self.config.store or Path(str(runtime.workdir), "store")
         arguments = [
             *("run", str(PACKAGE / data.file), "--json", "--attempts=1", "--max-retries=0"),
+            # The endpoint is on this machine, whatever cluster the user's settings name.
+            "--local",
             f"--agent=builtin:{AGENTS[data.kind]}",
             f"--model=policy/{ctx.model}",
             f"--name={trace.id}",
             f"--store={store.resolve()}",
         ]
+        # `trialrun run` would hide the folder that it is started in, where the tasks may be too.
+        private = filter(None, [os.getcwd(), os.environ.get(PRIVATE)])
         # A provider of its own, so that a rubric's model is never the one that is being trained.
         env = {
             "POLICY_BASE_URL": endpoint,
             "POLICY_API_KEY": secret,
             "TRIALRUN_PROVIDER_PATIENCE_SEC": str(self.config.patience),
             "TRIALRUN_PROVIDER_SETTLE_SEC": "1",
+            PRIVATE: os.pathsep.join(private),
         }
         result = await run_trial(
             [self.binary(), *arguments, *self.config.flags],
@@ -96,9 +100,6 @@ def check(result: dict[str, Any], trace: vf.Trace[Any]) -> None:
         raise kind(f"{fault['cause']} fault: {fault['message']}")
     if result["score"] is None:
         raise HarnessError(f"the trial did not finish: {result['notes']}")
-    errors = [call.error.message for call in trace.calls if call.error]
-    if errors and any(it.parent is None and it.message.content == CONTROL for it in trace.nodes):
-        raise ProviderError(f"the provider kept failing: {errors[-1]}")
     if result["usage"]["calls"] and not trace.calls and trace.stop_condition is None:
         raise HarnessError("the model was called past verifiers: unset trialrun's `base_url`")
 

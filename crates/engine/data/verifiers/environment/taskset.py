@@ -5,11 +5,15 @@ from pathlib import Path
 from typing import Literal
 
 import verifiers.v1 as vf
+from verifiers.v1.errors import ProviderError
 
 PACKAGE = Path(__file__).resolve().parent
 
 # The key of `Trace.info` that holds trialrun's account of the trial.
 RESULT = "trialrun"
+
+# What trialrun's gateway asks a provider that keeps failing.
+CONTROL = "Say OK."
 
 Kind = Literal["single-turn", "stateful"]
 
@@ -27,6 +31,18 @@ class TrialTask(vf.Task[TrialData]):
     @property
     def key(self) -> str:
         return f"{self.data.name}@{self.data.digest[:12]}"
+
+    @vf.intercept
+    def drop_control(self, response: vf.Response, trace: vf.Trace) -> None:  # type: ignore[type-arg]
+        """An answered control must not be trained on, nor use up a turn.
+
+        An error keeps it out of the trace, and the status 400 still tells the gateway that the
+        provider is up.
+        """
+        follows_error = bool(trace.calls) and trace.calls[-1].error is not None
+        is_asked = [it.content for it in trace.pending] == [CONTROL]
+        if follows_error and is_asked and str(self.data.prompt).strip() != CONTROL:
+            raise ProviderError("the control was answered, and is left out", status_code=400)
 
     @vf.reward
     async def verdict(self, trace: vf.Trace[TrialData]) -> float:

@@ -13,7 +13,7 @@ use crate::commands::run::flags::FilterFlags;
 use crate::commands::run::select;
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
-use crate::view::count;
+use crate::view::{count, some_of, warn};
 
 const EVAL_SHARE: f64 = 0.2;
 
@@ -75,6 +75,13 @@ pub fn run(sources: &[String], flags: &Flags, folder: Option<&Path>, project: &P
         binary: binary.context("cannot find this program")?,
     };
     let package = Package::write(&tasks, &how, folder, &store)?;
+    let unsaid = tasks.iter().filter(|it| flags.single_turn && it.offer.reply_file.is_none());
+    if let names @ [_, ..] = &Vec::from_iter(unsaid.map(|it| it.name.clone()))[..] {
+        warn(&[Error::new(format!("these tasks name no `reply_file`: {}", some_of(names))).hint(
+            "no reply earns anything unless the judge reads /logs/agent/reply.txt; set it, or \
+             leave --single-turn out",
+        )]);
+    }
     let (name, path) = (package.name(), folder.display().to_string());
     let (train, eval) = (package.count(Split::Train), package.count(Split::Eval));
     let document =

@@ -15,7 +15,7 @@ class Platform(BaseHTTPRequestHandler):
         if url.path == "/api/v1/environmentshub/me/trialrun-sums/@latest":
             self.answer({"data": {"id": "env-1"}})
         elif url.path == "/api/v1/evaluations/ev-1":
-            self.answer({"evaluation_id": "ev-1", "status": "COMPLETED"})
+            self.answer({"evaluation_id": "ev-1", "status": "TIMEOUT"})
         elif url.path == "/api/v1/evaluations/ev-1/samples":
             samples = json.loads(Path(sys.argv[2]).read_text())
             start = (int(parse_qs(url.query)["page"][0]) - 1) * PAGE

@@ -1,5 +1,8 @@
 //! `import` of samples that no exported environment made.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::{Value, json};
 
 use crate::support::Project;
@@ -51,6 +54,34 @@ fn an_error_is_a_fault_however_the_file_is_saved() {
         project.run("import s.json").expect(0).says("already has this run");
         project.run("regrade r").expect(2).says("ran in verifiers");
     }
+}
+
+#[test]
+fn a_judges_fault_after_an_overflow_is_not_the_providers() {
+    let mut sample = row(0, 0.0, json!({"type": "ProviderError", "message": "too long"}));
+    sample["info"] = json!({"trialrun": {"fault": {"cause": "judge"}}});
+    let project = Project::new();
+    project.write("s.json", sample.to_string()).run("import s.json").expect(0);
+    assert_eq!(project.json("show", 0)["trials"][0]["fault"]["cause"], "judge");
+}
+
+#[test]
+fn what_a_crashed_evaluation_did_not_finish_is_pending() {
+    let project = Project::new();
+    let path = format!("{}:/usr/bin:/bin", project.path("bin").display());
+    let project = project.env("PATH", path);
+    for name in ["quick", "slow", "unasked"] {
+        project.task(name).file("instruction.md", name);
+    }
+    project.run("export tasks -f verifiers -o env --eval-share 1").expect(0);
+    let mut sample = row(0, 1.0, Value::Null);
+    sample["task"] = super::read_json(&project, "env/trialrun_env/tasks.json")["tasks"][0].take();
+    let crash = "#!/bin/sh\ncp -r left .trialrun/verifiers/r; echo Killed >&2; exit 1\n";
+    project.write("left/traces.jsonl", sample.to_string()).write("bin/vf-eval", crash);
+    fs::set_permissions(project.path("bin/vf-eval"), PermissionsExt::from_mode(0o755)).unwrap();
+    let line = "prime eval env -m m -k 2 -x unasked --name r --json";
+    let summary = project.run(line).expect(3).says("Killed").json()["summary"][0].take();
+    assert_eq!([&summary["scored"], &summary["pending"]], [1, 3]);
 }
 
 #[test]
