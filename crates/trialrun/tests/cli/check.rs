@@ -44,6 +44,8 @@ fn the_smoke_tasks_and_a_new_task_are_fit_and_no_run_is_recorded() {
     assert_snapshot!(project.run("init task tasks/new"), @r"
     exit 0
     --- stdout
+    Wrote tasks/new/environment/.dockerignore
+    Wrote tasks/new/environment/Dockerfile
     Wrote tasks/new/environment/longest.sh
     Wrote tasks/new/instruction.md
     Wrote tasks/new/solution/solve.sh

@@ -63,3 +63,15 @@ fn a_task_is_shown_with_its_sidecars_and_the_network_of_each_phase() {
     sidecar   seed: busybox, runs once
     ");
 }
+
+/// Harbor runs commands in `workdir` before it has made that folder, so the image must have it.
+#[test]
+fn our_sample_tasks_build_their_working_directory() {
+    use trialrun_catalog::{names, text};
+    let smoke = names("tasks/smoke").into_iter().map(|it| format!("tasks/smoke/{it}"));
+    for task in smoke.chain(["starters/task".into()]) {
+        let file = |name| text(&format!("{task}/{name}")).unwrap_or_default();
+        assert!(file("environment/Dockerfile").contains("\nWORKDIR /app\n"), "{task}");
+        assert!(!file("task.toml").contains("docker_image"), "{task} would not be built");
+    }
+}
