@@ -30,13 +30,20 @@ enum Action {
     List,
     /// A dataset's provenance and tasks
     Show {
+        /// The dataset
         #[arg(value_name = "NAME@VERSION")]
         id: String,
     },
     /// The tasks that were added, removed or changed between two datasets
-    Diff { old: String, new: String },
+    Diff {
+        /// The earlier dataset, as NAME@VERSION
+        old: String,
+        /// The later one
+        new: String,
+    },
     /// Write an experiment that runs a dataset
     Config {
+        /// The dataset
         #[arg(value_name = "NAME@VERSION")]
         id: String,
         /// A new TOML file [default: stdout]
@@ -45,14 +52,16 @@ enum Action {
     },
     /// Exit with 1 if a task is damaged in the store, or its source has changed or gone
     Verify {
+        /// The dataset
         #[arg(value_name = "NAME@VERSION")]
         id: String,
     },
     /// Write a dataset as one file
     Export {
+        /// The dataset
         #[arg(value_name = "NAME@VERSION")]
         id: String,
-        /// [default: NAME@VERSION.tar.zst]
+        /// The archive to write [default: NAME@VERSION.tar.zst]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
         /// Include the base images
@@ -63,11 +72,15 @@ enum Action {
         reveal: bool,
     },
     /// Read a dataset's archive into the store
-    Import { file: PathBuf },
+    Import {
+        /// What `dataset export` wrote, or an archive of aec-bench's
+        file: PathBuf,
+    },
 }
 
 #[derive(clap::Args)]
 struct Create {
+    /// What to call it
     #[arg(value_name = "NAME@VERSION")]
     id: String,
 
@@ -79,6 +92,7 @@ struct Create {
     #[arg(short, long, value_name = "PATH")]
     path: Vec<String>,
 
+    /// What the tasks are for; kept with the dataset
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
 

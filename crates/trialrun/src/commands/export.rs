@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(value_name = "ID|TASKS")]
     ids: Vec<String>,
 
-    /// [default: by the name of the output, or jsonl]
+    /// What to write [default: by the name of the output, or jsonl]
     #[arg(short, long)]
     format: Option<Format>,
 

@@ -23,17 +23,23 @@ pub enum Args {
         name: String,
     },
     /// Fetch an image from its registry, or fetch it again
-    Pull { name: String },
+    Pull {
+        /// Such as debian:bookworm or ghcr.io/OWNER/IMAGE:TAG
+        name: String,
+    },
     /// Build the images of tasks ahead of a run
     Build(BuildArgs),
     /// Write an image as an archive that `image import` and `docker load` read
     Export {
+        /// The image, as `image list` names it
         name: String,
+        /// The archive to write
         #[arg(short, long, value_name = "FILE")]
         output: PathBuf,
     },
     /// Send an image to a registry
     Push {
+        /// The image, as `image list` names it
         name: String,
         /// Its name there, such as localhost:5000/debian:12 [default: NAME]
         destination: Option<String>,
@@ -41,7 +47,10 @@ pub enum Args {
     /// The images that were imported or pulled
     List,
     /// Remove an image, and what was built on it
-    Remove { name: String },
+    Remove {
+        /// The image, as `image list` names it
+        name: String,
+    },
     /// Empty the cache mounts of Dockerfiles, while no build runs
     Prune,
 }

@@ -17,11 +17,13 @@ use crate::view::{self, if_any, table, word};
 pub enum Args {
     /// The tasks in some folders or datasets, or the built-in ones
     Tasks {
+        /// A task, a folder of tasks, builtin:NAME or a dataset
         #[arg(value_name = "TASKS")]
         sources: Vec<String>,
     },
     /// The templates in some folders, or the built-in ones
     Templates {
+        /// A folder, or a built-in name, discipline or glob
         #[arg(value_name = "TEMPLATE")]
         sources: Vec<String>,
     },
@@ -31,12 +33,15 @@ pub enum Args {
     Runs,
     /// A run's trials
     Trials {
-        /// [default: the last run]
+        /// The run to list [default: the last run]
         run: Option<String>,
+        /// Only trials with this status
         #[arg(long, value_parser = ["scored", "suspect", "fault", "pending"])]
         status: Option<String>,
+        /// Only this agent's trials
         #[arg(short, long)]
         agent: Option<String>,
+        /// Only this task's trials
         #[arg(short, long)]
         task: Option<String>,
     },

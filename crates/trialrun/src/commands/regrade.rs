@@ -4,6 +4,7 @@ use crate::project::Project;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The run to grade again
     run: String,
 
     #[command(flatten)]

@@ -14,7 +14,7 @@ use crate::view;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: the last run]
+    /// The runs to describe [default: the last run]
     #[arg(value_name = "RUN", value_delimiter = ',')]
     runs: Vec<String>,
 
@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(value_parser = PossibleValuesParser::new(Part::NAMED.map(|it| it.0)))]
     only: Vec<String>,
 
-    /// [default: by the name of the output file, else table]
+    /// What to write [default: by the name of the output file, else table]
     #[arg(short, long)]
     format: Option<Format>,
 

@@ -26,7 +26,7 @@ pub struct Args {
 enum Action {
     /// List what you should look at next
     Queue {
-        /// [default: every run]
+        /// Only the trials of these runs [default: every run]
         #[arg(value_name = "RUN")]
         runs: Vec<String>,
         /// Only trials that are there for this: suspect, disputed, calibration, model-finding,
@@ -71,7 +71,7 @@ enum Action {
     Confirm(Said),
     /// How far reviewers agree with each other, with judges and with known answers
     Agreement {
-        /// [default: every run]
+        /// Only the trials of these runs [default: every run]
         #[arg(value_name = "RUN")]
         runs: Vec<String>,
         /// Name disputed trials by their aliases
@@ -80,6 +80,7 @@ enum Action {
     },
     /// Add a reviewer, or change one's disciplines or clearance
     Enrol {
+        /// As they give it to --reviewer
         name: String,
         /// Tasks of this discipline come first in their queue; repeatable
         #[arg(short, long, value_delimiter = ',')]
@@ -126,6 +127,7 @@ struct Opinion {
 struct Decision {
     #[command(flatten)]
     opinion: Opinion,
+    /// Whether the work does what the task asked
     #[arg(value_parser = ["pass", "fail"])]
     answer: String,
 }

@@ -12,6 +12,7 @@ use crate::view::{indented, one_line, some_of, table, warn, word};
 pub enum Args {
     /// Look for skills on skills.sh, or in a folder or a repository
     Search {
+        /// What to search for
         #[arg(value_name = "WORD", required_unless_present = "source")]
         words: Vec<String>,
         /// Look here instead; it is written as for `add`
@@ -47,7 +48,7 @@ pub enum Args {
     },
     /// Take what is new at each skill's source, and show what changed
     Update {
-        /// [default: all that are pinned]
+        /// The skills to update [default: all that are pinned]
         #[arg(value_name = "NAME")]
         names: Vec<String>,
         #[command(flatten)]
@@ -61,6 +62,7 @@ pub enum Args {
     },
     /// Delete skills and their pins
     Remove {
+        /// The skills to remove
         #[arg(value_name = "NAME", required = true)]
         names: Vec<String>,
         #[command(flatten)]

@@ -10,7 +10,7 @@ use crate::view;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// [default: any free one]
+    /// The port to listen on [default: any free one]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
 

@@ -46,6 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value = "50")]
     candidates: NonZeroUsize,
 
+    /// How the parent of each change is chosen
     #[arg(long, default_value = "climb")]
     strategy: Way,
 

@@ -30,7 +30,7 @@ pub enum Args {
     Branch(branch::Args),
     /// Set a run's branches beside the trials that they came from
     Compare {
-        /// [default: the last]
+        /// A run of branches [default: the last]
         run: Option<String>,
     },
     /// Write the open, guided and planned variants of an agent

@@ -24,11 +24,11 @@ pub struct Args {
     /// A built-in world, or a task that has a world
     world: String,
 
-    /// [default: the task's own, or the world's first]
+    /// The kind of scenario [default: the task's own, or the world's first]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
 
-    /// [default: the task's own, or 0]
+    /// Which scenario of that kind [default: the task's own, or 0]
     #[arg(long)]
     seed: Option<u64>,
 
