@@ -18,6 +18,7 @@ mod compare;
 mod conformance;
 mod convert;
 mod datasets;
+mod docs;
 mod excess;
 mod from_git;
 mod harbor;

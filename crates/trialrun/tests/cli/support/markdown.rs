@@ -1,6 +1,6 @@
 //! The commands and files that a Markdown page shows, and whether the real parser takes them.
 
-use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 
 use super::Project;
 
@@ -18,8 +18,20 @@ pub struct Mention {
     pub is_inline: bool,
 }
 
+#[derive(Debug)]
+pub struct Block {
+    /// What follows the opening fence.
+    pub info: String,
+    pub line: usize,
+    pub text: String,
+}
+
 #[derive(Debug, Default)]
 pub struct Page {
+    pub blocks: Vec<Block>,
+    pub headings: Vec<String>,
+    /// Where its links and pictures lead.
+    pub links: Vec<String>,
     pub commands: Vec<Mention>,
     /// Each long flag that stands in a sentence without its command.
     pub flags: Vec<String>,
@@ -51,7 +63,14 @@ impl Page {
                         None if SHELLS.contains(&info.as_str()) => page.scan(text, *line, false),
                         None => {}
                     }
-                    block = None;
+                    let blocks = block.take().map(|(info, line, text)| Block { info, line, text });
+                    page.blocks.extend(blocks);
+                }
+                (Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }), _) => {
+                    page.links.push(dest_url.to_string());
+                }
+                (Event::End(TagEnd::Heading(_)), _) => {
+                    page.headings.push(markdown[place].trim_start_matches('#').trim().into());
                 }
                 _ => {}
             }
@@ -72,7 +91,11 @@ impl Page {
                 continue;
             };
             for command in words.split(|it| ["|", "&&", "||", ";", "&"].contains(&it.as_str())) {
-                let is_prefix = |it: &&String| *it == "$" || it.contains('=');
+                let is_prefix = |it: &&String| {
+                    ["$", "systemd-run"].contains(&it.as_str())
+                        || it.contains('=')
+                        || it.starts_with('-')
+                };
                 let is_redirection =
                     |it: &String| it.trim_start_matches('2').starts_with(['<', '>']);
                 let mut words = command.iter().skip_while(is_prefix).cloned();
