@@ -37,19 +37,6 @@ pub fn pass_all_k(n: usize, c: usize, k: usize) -> Option<f64> {
     (c <= n && (1..=n).contains(&k)).then(|| (0..k).map(next_passes).product())
 }
 
-/// The value `fraction` of the way through `values` once sorted, interpolated between neighbours.
-/// `None` without values, or unless `fraction` is in 0..=1.
-pub fn quantile(values: &[f64], fraction: f64) -> Option<f64> {
-    if values.is_empty() || !(0.0..=1.0).contains(&fraction) {
-        return None;
-    }
-    let position = fraction * (values.len() - 1) as f64;
-    let mut values = values.to_vec();
-    let (_, &mut below, rest) = values.select_nth_unstable_by(position as usize, f64::total_cmp);
-    let above = rest.iter().copied().reduce(f64::min).unwrap_or(below);
-    Some(below + position.fract() * (above - below))
-}
-
 /// The indices of the `(cost, score)` points that no other point beats, cheapest first.
 /// Equal points are all kept; a point that is not finite is left out.
 pub fn pareto_frontier(points: &[(f64, f64)]) -> Vec<usize> {
@@ -95,13 +82,6 @@ mod tests {
         for (n, c, k) in [(3, 1, 4), (3, 4, 1), (3, 1, 0), (0, 0, 1)] {
             assert_eq!((pass_at_k(n, c, k), pass_all_k(n, c, k)), (None, None));
         }
-    }
-
-    #[test]
-    fn a_quantile_needs_values_and_a_fraction() {
-        assert_eq!(quantile(&[], 0.5), None);
-        assert_eq!(quantile(&[1.0], 1.5), None);
-        assert_eq!(quantile(&[4.0], 1.0), Some(4.0));
     }
 
     #[test]

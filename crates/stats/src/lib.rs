@@ -16,16 +16,13 @@ mod sequential;
 #[cfg(test)]
 mod simulation;
 
-pub use describe::{
-    TaskProgress, coverage_bounds, pareto_frontier, pass_all_k, pass_at_k, quantile,
-};
+pub use describe::{TaskProgress, coverage_bounds, pareto_frontier, pass_all_k, pass_at_k};
 pub use interval::{mean_interval, rate_interval};
 pub use kappa::kappa;
 pub use multiple::{alpha_for_look, holm, rank_intervals};
 pub use paired::{Decision, Paired, paired};
 pub use planning::{
     Remedy, TaskAttempts, VarianceSplit, detectable_difference, remedy, split_variance,
-    tasks_needed,
 };
 pub use random::{scramble, shuffle};
 pub use sample::{Estimate, Observation};

@@ -15,15 +15,6 @@ pub fn detectable_difference(tasks: usize, variance: f64) -> f64 {
     (normal_critical(ALPHA) + POWER_Z) * (variance / tasks as f64).sqrt()
 }
 
-/// The independent tasks that detect `difference` at 5%, given the variance of B - A.
-/// `usize::MAX` for no difference.
-pub fn tasks_needed(difference: f64, variance: f64) -> usize {
-    if difference == 0.0 {
-        return usize::MAX;
-    }
-    ((detectable_difference(1, variance) / difference).powi(2).ceil() as usize).max(1)
-}
-
 /// Both agents' scores on one task, attempt by attempt.
 #[derive(Clone, Copy, Debug)]
 pub struct TaskAttempts<'a> {
@@ -159,8 +150,8 @@ mod tests {
 
     #[test]
     fn three_points_at_a_variance_of_a_ninth_need_969_tasks() {
-        assert_eq!(tasks_needed(0.03, 1.0 / 9.0), 969);
-        assert_eq!(tasks_needed(0.0, 0.0), usize::MAX);
+        assert!(detectable_difference(969, 1.0 / 9.0) <= 0.03);
+        assert!(detectable_difference(968, 1.0 / 9.0) > 0.03);
         assert!((detectable_difference(89, 1.0 / 9.0) - 0.099).abs() < 5e-4);
     }
 

@@ -101,18 +101,13 @@ fn plans_match() {
         tasks: usize,
     }
     for Case { difference, variance, tasks } in fixture::<Vec<_>>("plans") {
-        assert_eq!(tasks_needed(difference, variance), tasks);
         assert!(detectable_difference(tasks, variance) <= difference);
         assert!(detectable_difference(tasks - 1, variance) > difference);
     }
 }
 
 #[test]
-fn holm_and_quantiles_match() {
+fn holms_correction_matches() {
     let [p_values, adjusted] = fixture::<[Vec<f64>; 2]>("holm");
     assert_within(1e-12, &holm(&p_values), &adjusted);
-
-    let [values, fractions, expected] = fixture::<[Vec<f64>; 3]>("quantiles");
-    let found: Vec<_> = fractions.iter().map(|&at| quantile(&values, at).unwrap()).collect();
-    assert_within(1e-12, &found, &expected);
 }

@@ -71,7 +71,7 @@ def plan(difference: float, variance: float) -> Case:
 def main() -> None:
     counts = [(0, 1), (1, 1), (0, 10), (7, 10), (30, 30), (1, 89), (150, 300), (9_990, 10_000)]
     p_values = [0.04, 0.001, 0.3, 0.012, 0.012, 0.9]
-    values, fractions = normal(11), [0, 0.25, 0.5, 0.95, 1]
+    normal(11)  # The cases below were made from the draws that follow these.
     fixtures = {
         "made_with": f"scipy {scipy.__version__}, statsmodels {statsmodels.__version__}",
         "rates": [rate(hits, n) for hits, n in counts],
@@ -89,7 +89,6 @@ def main() -> None:
         "passes": [passes(*case) for case in [(10, 3, 5), (12, 9, 2), (5, 0, 2), (200, 190, 50)]],
         "plans": [plan(0.03, 1 / 9), plan(0.1, 0.3), plan(0.25, 0.5)],
         "holm": [p_values, multipletests(p_values, method="holm")[1].tolist()],
-        "quantiles": [values, fractions, np.quantile(values, fractions).tolist()],
     }
     lines = [f"{json.dumps(name)}: {json.dumps(cases)}" for name, cases in fixtures.items()]
     Path(__file__).with_name("fixtures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
