@@ -1,10 +1,9 @@
 //! An agent's program as an image, of which one folder is mounted in each trial.
 
 use trialrun_core::{CommandLine, Install, Operation, Recipe, Step};
+use trialrun_plumbing::quoted;
 use trialrun_sandbox::HOST_IMAGE;
 pub use trialrun_sandbox::INSTALL_FOLDER;
-
-use crate::quoted;
 
 /// Independent of the agent's name, so that variants share one install.
 pub fn recipe(name: &str, install: &Install) -> Recipe {

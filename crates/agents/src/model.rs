@@ -1,7 +1,5 @@
 //! How the built-in agents call models, and what a failed call makes of their turn.
 
-use std::sync::Mutex;
-
 use trialrun_core::{Agent, Cause, Ended, Error, Fault, Model, Result};
 use trialrun_gateway::{Aside, CallError, Conversation, Protocol, Reply, Session};
 
@@ -107,26 +105,6 @@ impl Helper {
     ) -> Result<String, CallError> {
         ask(&mut self.conversation(role, system, prompt), assignment).map(|reply| reply.text)
     }
-}
-
-/// Does `work` on each item, `workers` at a time. The results are in the items' order.
-pub fn in_parallel<T: Sync, R: Send>(
-    items: &[T],
-    workers: usize,
-    work: impl Fn(&T) -> R + Sync,
-) -> Vec<R> {
-    let queue = Mutex::new(items.iter().enumerate());
-    let next = || queue.lock().ok()?.next();
-    let drain = || Vec::from_iter(std::iter::from_fn(next).map(|(at, item)| (at, work(item))));
-    let mut results = std::thread::scope(|scope| {
-        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, drain).ok();
-        let others: Vec<_> = (1..workers.min(items.len())).filter_map(spawn).collect();
-        let mut results = drain();
-        results.extend(others.into_iter().flat_map(|it| it.join().expect("a worker panicked")));
-        results
-    });
-    results.sort_by_key(|it| it.0);
-    results.into_iter().map(|it| it.1).collect()
 }
 
 /// The head and the tail of a text that is over `max_bytes`.

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use trialrun_core::{Agent, Fault, Feature, Result, SelfEdits};
+use trialrun_plumbing::quoted;
 use trialrun_sandbox::{Command, Exit, Sandbox};
 
 use crate::state::{self, HOME, Parcel, SKILLS};
-use crate::{Assignment, fitness, quoted};
+use crate::{Assignment, fitness};
 
 const MEMORY: &str = "/dev/task/home/MEMORY.md";
 const MAX_FILES: usize = 1000;

@@ -4,11 +4,12 @@ use std::net::IpAddr;
 
 use trialrun_core::{Env, MAIN, McpServer, Remote, Result, Task, Transport, asked_variable};
 use trialrun_gateway::Bridge;
+use trialrun_plumbing::quoted;
 use trialrun_sandbox::{Sandbox, TASK_FOLDER};
 
+use crate::Assignment;
 use crate::peer::PIDS;
 use crate::state::Parcel;
-use crate::{Assignment, quoted};
 
 /// Every client starts a server by this script, so that none filters its variables, expands its
 /// words or speaks HTTP in a way of its own.

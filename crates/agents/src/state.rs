@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use tar::{EntryType, Header};
+use tar::EntryType;
 use trialrun_core::{Agent, Cause, Context, Error, Fault, Feature, Result};
+use trialrun_plumbing::tar_header;
 use trialrun_sandbox::{Command, Sandbox};
 
 use crate::{AGENT_FOLDER, Assignment, fitness, last_words, run, started};
@@ -40,12 +41,12 @@ impl Parcel {
     }
 
     pub fn link(&mut self, path: &Path, target: &Path) -> Result<()> {
-        let mut header = header(EntryType::Symlink, 0o777, 0);
+        let mut header = tar_header::unowned(EntryType::Symlink, 0o777, 0);
         self.0.append_link(&mut header, relative(path), target).context(path.display())
     }
 
     fn add(&mut self, path: &Path, kind: EntryType, mode: u32, bytes: &[u8]) -> Result<()> {
-        let mut header = header(kind, mode, bytes.len());
+        let mut header = tar_header::unowned(kind, mode, bytes.len() as u64);
         self.0.append_data(&mut header, relative(path), bytes).context(path.display())
     }
 
@@ -57,14 +58,6 @@ impl Parcel {
 
 fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
-}
-
-fn header(kind: EntryType, mode: u32, size: usize) -> Header {
-    let mut header = Header::new_gnu();
-    header.set_entry_type(kind);
-    header.set_mode(mode);
-    header.set_size(size as u64);
-    header
 }
 
 /// Copies the task's skills and then the agent's into [`SKILLS`]. Gives the path and front matter

@@ -12,7 +12,7 @@ pub(crate) fn in_shares<T: Send>(
     least: usize,
     work: impl Fn(&Store, &mut [T]) -> Result<()> + Sync,
 ) -> Result<()> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = trialrun_plumbing::cores();
     let size = items.len().div_ceil(cores).max(least);
     if size >= items.len() {
         return work(store, items);

@@ -4,7 +4,7 @@ mod chat;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use trialrun_core::{Blobs, Context, Digest, Result, Trial};
 use trialrun_gateway::recorded_trajectory;
+use trialrun_plumbing::{list, lock};
 
 pub use self::chat::Chat;
 
@@ -117,7 +118,7 @@ impl Trajectory {
     /// As [`Self::load`]. The last few stay in memory, for those who turn their pages.
     pub fn kept(blobs: &dyn Blobs, trial: Option<&Trial>) -> Result<Arc<Self>> {
         static KEPT: Mutex<Vec<(Digest, Arc<Trajectory>)>> = Mutex::new(Vec::new());
-        let kept = || KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = || lock(&KEPT);
         let Some((trial, key)) = trial.zip(trial.and_then(Self::blob)) else {
             return Ok(Arc::default());
         };
@@ -257,10 +258,6 @@ impl Step {
         });
         [&self.message, &self.reasoning].into_iter().chain(calls).chain(&self.observations)
     }
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn plain(value: &Value) -> String {

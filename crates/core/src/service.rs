@@ -42,10 +42,21 @@ pub struct Sidecar {
 /// A folder that all services which name it have in common.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Volume {
-    /// It starts with `-` where Compose would mount a folder of the host, which no image fills.
     pub name: String,
     pub at: String,
     pub read_only: bool,
+}
+
+impl Volume {
+    /// The name for a folder that Compose would mount from the host. Digests cover its form.
+    pub fn name_for_bound(folder: impl std::fmt::Display) -> String {
+        format!("-{folder}")
+    }
+
+    /// What [`Volume::name_for_bound`] was given, if this is such a folder. No image fills it.
+    pub fn bound(&self) -> Option<&str> {
+        self.name.strip_prefix('-')
+    }
 }
 
 /// Passes at the command's first exit with 0, and fails after `retries` failures past the start

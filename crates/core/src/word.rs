@@ -1,3 +1,5 @@
+//! A Dockerfile's variables. Crates that parse Dockerfiles leave a word unresolved.
+
 use std::cell::Cell;
 use std::iter::Peekable;
 use std::str::Chars;

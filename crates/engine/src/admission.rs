@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use trialrun_core::Task;
+use trialrun_plumbing::lock;
 
 /// What an environment that declares no memory is taken to need.
 const GUESS_MB: u64 = 512;
@@ -54,7 +55,7 @@ impl Admission {
 
     /// For trials that come one at a time: a seat if there is room now.
     pub fn seat(&self, need: Need) -> Option<Seat<'_>> {
-        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = lock(&self.running);
         let place = running.keys().next_back().map_or(0, |last| last + 1);
         choose(self.room, &running, [(place, need)].into_iter())?;
         running.insert(place, need);
@@ -62,7 +63,7 @@ impl Admission {
     }
 
     pub fn has_room(&self, need: Need) -> bool {
-        let running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let running = lock(&self.running);
         choose(self.room, &running, [(usize::MAX, need)].into_iter()).is_some()
     }
 
@@ -75,7 +76,7 @@ impl Admission {
         std::iter::from_fn(move || {
             queue.extend(items.by_ref().take(LOOK_AHEAD - queue.len()));
             queue.front()?;
-            let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut running = lock(&self.running);
             let chosen = loop {
                 match choose(self.room, &running, queue.iter().map(|it| (it.0, it.1.0))) {
                     Some(chosen) => break chosen,
@@ -93,7 +94,7 @@ impl Admission {
 
 impl Drop for Seat<'_> {
     fn drop(&mut self) {
-        self.0.running.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.1);
+        lock(&self.0.running).remove(&self.1);
         self.0.freed.notify_all();
     }
 }

@@ -1,10 +1,11 @@
 //! One question from the harness to a model, through the gateway.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use trialrun_core::{Error, Model, Result, Settings, Usage};
 use trialrun_gateway::{Budget, CallError, Config, Conversation, Gateway, Session, Terms};
+use trialrun_plumbing::lock;
 use trialrun_reading::Prompt;
 use trialrun_store::Store;
 
@@ -97,7 +98,7 @@ impl Asker {
         })?;
         let answer = ask(&self.gateway, &session, prompt, Some(PATIENCE));
         let usage = session.close().usage;
-        let mut charged = self.charged_usd.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut charged = lock(&self.charged_usd);
         let before = std::mem::replace(&mut *charged, self.gateway.spent_usd());
         Ok(Asked { answer, usage, charged_usd: *charged - before })
     }

@@ -6,8 +6,8 @@ use trialrun_agents::{Acted, Assignment, Contest, Dialogue};
 use trialrun_core::{BestOf, Fault};
 use trialrun_judge::Scene;
 
-use crate::court::Venue;
 use crate::trial::speak;
+use crate::venue::Venue;
 
 /// The first try is in `scene`, and the one that is kept ends up there. All share `first`'s clock.
 pub fn try_each(

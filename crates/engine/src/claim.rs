@@ -4,7 +4,7 @@ use trialrun_core::Trial;
 use trialrun_judge::Court;
 use trialrun_reading::claim;
 
-use crate::court::Venue;
+use crate::venue::Venue;
 
 /// By the run's judge model if it has one that answers, else by rules.
 pub fn read(venue: &Venue, trial: &mut Trial) {

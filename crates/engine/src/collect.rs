@@ -6,8 +6,8 @@ use trialrun_core::{Diff, Error, MAIN, Result, Task};
 use trialrun_judge::Scene;
 use trialrun_sandbox::{Captured, Selection};
 
-use crate::court::Venue;
 use crate::startup::{command, quoting};
+use crate::venue::Venue;
 
 /// The most of an agent's files that is kept, unless the task's `storage_mb` is more.
 const MAX_DIFF_MB: u64 = 4096;

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::{TcpListener, UdpSocket};
-use std::sync::Mutex;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -11,9 +10,10 @@ use trialrun_core::{
     Task,
 };
 use trialrun_gateway::{Gateway, Policy};
+use trialrun_plumbing::{cores, map_in_parallel};
 use trialrun_sandbox::{Image, Site, has_own_alias, resolve_alias};
 
-use crate::stream::{Emitter, cores, in_parallel};
+use crate::stream::Emitter;
 use crate::{Engine, Observer};
 
 /// How many tasks a warning names.
@@ -92,13 +92,9 @@ fn for_each<'a, T: Send>(
     work: impl Fn(&str, &'a Environment) -> T + Sync,
 ) -> HashMap<Digest, T> {
     let distinct: HashMap<_, _> = wanted.iter().rev().map(|it| (it.1.image.digest(), it)).collect();
-    let (threads, results) = (distinct.len().min(cores()), Mutex::new(HashMap::new()));
-    in_parallel(distinct.into_iter(), threads, |(digest, (task, environment))| {
-        let result = work(task, environment);
-        results.lock().expect("nothing panics under this lock").insert(digest, result);
-        true
-    });
-    results.into_inner().expect("nothing panics under this lock")
+    let distinct = Vec::from_iter(distinct);
+    let results = map_in_parallel(&distinct, cores(), |(_, it)| work(it.0, it.1));
+    distinct.into_iter().map(|it| it.0).zip(results).collect()
 }
 
 /// One image of a task.

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::{Component, Path};
+use std::path::Path;
 
 use toml_edit::DocumentMut;
 use trialrun_catalog as catalog;
 use trialrun_core::{Context, Error, Result};
+use trialrun_plumbing::only_descends;
 
 use crate::builtin_agent;
 use crate::select::Unkept;
@@ -93,7 +94,7 @@ impl Draft {
     }
 
     pub fn put(&mut self, name: &str, bytes: impl Into<Vec<u8>>) -> Result<()> {
-        let is_inside = Path::new(name).components().all(|it| matches!(it, Component::Normal(_)));
+        let is_inside = only_descends(name);
         if !is_inside || name.is_empty() || name.ends_with('/') {
             return Err(Error::new(format!(
                 "`{name}` is not the path of a file inside the folder"

@@ -4,13 +4,14 @@ use std::sync::{Mutex, MutexGuard};
 
 use trialrun_analysis::{Mark, task_places};
 use trialrun_core::{Event, Slot};
+use trialrun_plumbing::{cores, in_parallel};
 use trialrun_sandbox::free_memory_mb;
 
 use crate::admission::{Admission, Need};
 use crate::holdout::told;
 use crate::plan::Plan;
 use crate::rules::{Gist, Referee, Streak, budget_spent};
-use crate::stream::{Emitter, cores, in_parallel};
+use crate::stream::Emitter;
 use crate::trial::{Driver, Job, Work};
 
 /// A model-driven agent mostly waits, and a provider's limits are waited out in the gateway.

@@ -3,8 +3,8 @@
 use trialrun_core::{Error, Result, Settings, TrialId};
 use trialrun_sandbox::{Attached, Command};
 
-use crate::court::Venue;
 use crate::plan::{Plan, Purpose};
+use crate::venue::Venue;
 use crate::{Engine, Observer};
 
 pub struct Shell {

@@ -6,10 +6,10 @@ use trialrun_core::{Env, Environment, Fault, Judge, MAIN, Network, Result};
 use trialrun_judge::{Around, Scene};
 use trialrun_sandbox::{Content, Folder, Image, Spec, service_address};
 
-use crate::court::Venue;
 use crate::exits::is_wider;
 use crate::startup::{self, Starting};
 use crate::variables::Asker;
+use crate::venue::Venue;
 
 /// The images of an environment's sidecars, if its services are to run.
 pub type Services<'a> = Option<&'a [Result<Image, Fault>]>;
@@ -45,8 +45,7 @@ impl Venue<'_> {
                 let &mut (owner, at) = volumes.entry(&volume.name).or_insert((index, &volume.at));
                 let shared = scenes.get_mut(owner).map(|it| it.sandbox.share(at)).transpose()?;
                 let is_first = owner == index && *at == volume.at;
-                let (fills, read_only) =
-                    (!is_first && !volume.name.starts_with('-'), volume.read_only);
+                let (fills, read_only) = (!is_first && volume.bound().is_none(), volume.read_only);
                 let content = Content::Volume { shared, home: at.clone(), read_only, fills };
                 spec.folders.push(Folder { at: volume.at.clone(), content });
             }

@@ -1,17 +1,20 @@
 //! The one event stream: workers emit, the ledger commits in groups, and then the observer hears.
 
 use std::collections::HashSet;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use trialrun_core::{Event, Result, Task, Timestamp};
+use trialrun_plumbing::lock;
 use trialrun_store::Running;
 
 use crate::Engine;
 use crate::rerun::Meters;
 use crate::world::journal::Journals;
+
+pub use trialrun_plumbing::{cores, in_parallel};
 
 /// How long an event waits for others to share its commit.
 const GATHERING: Duration = Duration::from_millis(50);
@@ -35,11 +38,11 @@ impl Emitter<'_> {
     /// From here on, the build steps of those that are held out are not told.
     pub fn withhold(&self, tasks: &[Task]) {
         let names = tasks.iter().filter(|it| it.is_held_out()).map(|it| it.name.clone());
-        self.held_out.lock().unwrap_or_else(PoisonError::into_inner).extend(names);
+        lock(&self.held_out).extend(names);
     }
 
     pub fn building(&self, task: &str, step: &str) {
-        let held_out = self.held_out.lock().unwrap_or_else(PoisonError::into_inner);
+        let held_out = lock(&self.held_out);
         let step = if held_out.contains(task) { "a held-out step" } else { step };
         self.emit(Event::Preparing(format!("building {task}: {step}")));
     }
@@ -118,24 +121,4 @@ fn follow(running: &mut Running, events: &[Event]) -> bool {
         };
     }
     *running != before
-}
-
-/// Calls `work` on each item, from so many threads, until it says to stop.
-pub fn in_parallel<T: Send>(
-    items: impl Iterator<Item = T> + Send,
-    threads: usize,
-    work: impl Fn(T) -> bool + Sync,
-) {
-    let items = Mutex::new(items);
-    let next = || items.lock().ok()?.next();
-    let drain = || while next().is_some_and(&work) {};
-    std::thread::scope(|scope| {
-        // If the system has no more threads to give, those that it gave do all the work.
-        (1..threads).all(|_| std::thread::Builder::new().spawn_scoped(scope, drain).is_ok());
-        drain();
-    });
-}
-
-pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }

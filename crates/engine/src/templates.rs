@@ -7,8 +7,8 @@ use trialrun_judge::Scene;
 use trialrun_sandbox::Command;
 use trialrun_templates::{Program, Runner, Template};
 
-use crate::court::Venue;
 use crate::plan::{Plan, Purpose};
+use crate::venue::Venue;
 use crate::{BUILTIN, Engine, Observer, Request, load_agents};
 
 const TIME_LIMIT: Duration = Duration::from_secs(300);

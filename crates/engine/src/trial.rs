@@ -1,25 +1,21 @@
 //! The one life of a trial: start, act, close, capture, judge, commit.
 
+mod acting;
 mod judging;
 
 use std::time::Instant;
 
-use trialrun_agents::{Acted, Assignment, Dialogue, needs_model};
 use trialrun_analysis::Trajectory;
-use trialrun_core::{
-    Cause, Ended, Error, Event, Fault, Mark, Result, Slot, Timestamp, Trial, Usage, Verdict,
-};
-use trialrun_gateway::{Budget, Exceeded, Metered, Terms};
+use trialrun_core::{Cause, Event, Fault, Mark, Result, Slot, Timestamp, Trial, Usage, Verdict};
 use trialrun_judge::Scene;
 use trialrun_sandbox::Captured;
 
+pub use self::acting::speak;
+use self::acting::{Turn, Way, note_calls, note_ending};
 use crate::course::Journey;
-use crate::court::Venue;
 use crate::plan::Plan;
-use crate::replay::answers;
 use crate::stream::Emitter;
-
-const MAX_MESSAGE_CHARS: usize = 8000;
+use crate::venue::Venue;
 
 pub struct Job {
     pub slot: Slot,
@@ -124,90 +120,28 @@ impl Driver<'_> {
         let mut journey = journey.transpose()?;
         let mut scene = venue.scene_to_act_in(journey.as_ref().and_then(|it| it.workspace))?;
         trial.isolation = scene.sandbox.isolation();
-        let settings = &plan.run.settings;
-        let is_priced = || venue.agent.models().all(|it| plan.gateway.check_price(it).is_ok());
-        let tasks_cap = task.max_cost_usd().filter(|_| is_priced());
-        let budget = Budget {
-            max_tokens: settings.max_tokens,
-            max_cost_usd: settings.max_cost_usd.into_iter().chain(tasks_cap).reduce(f64::min),
-            max_calls: settings.max_calls,
-        };
-        let (replay, spent_then) = answers(plan, self.slot.number)?.unzip();
-        let terms = venue.agent.model.as_ref().map(|model| Terms {
-            auxiliary: venue.agent.setup.auxiliary_models.clone(),
-            reserved: venue.agent.reserved_models().cloned().collect(),
-            budget,
-            spent: spent_then.unwrap_or(spent),
-            replay,
-            ..venue.terms(model)
-        });
-        let session = terms.map(|terms| plan.gateway.session(terms)).transpose()?;
+        let session = self.open_session(venue, spent)?;
         session.iter().for_each(|it| self.emitter.meters.watch(self.slot, trial, it.meter()));
         let mut assignment = venue.assign(venue.agent, &mut scene, session.as_ref())?;
-        assignment.timeout_sec = settings.agent_seconds(task);
+        assignment.timeout_sec = plan.run.settings.agent_seconds(task);
         if let Some((session, protocols)) = &mut assignment.model {
             protocols.splice(..0, session.recorded_protocol(session.model()));
         }
-        let (acted, closed) = if task.judge.course.is_some() {
-            trial.timing.start_ms = lap();
-            let acted = self.follow_course(venue, &mut scene, assignment, trial, marks);
-            trial.timing.agent_ms = lap() - trial.timing.judge_ms;
-            (acted, Ok(()))
-        } else if let Some(journey) = &mut journey {
-            trial.timing.start_ms = lap();
-            let acted = journey.travel(venue, &mut scene, assignment, trial);
-            trial.timing.agent_ms = lap();
-            (acted, Ok(()))
-        } else if let Some(best_of) = &venue.agent.setup.best_of {
-            (assignment.began, trial.timing.start_ms) = (Instant::now(), lap());
-            let acted = crate::best_of::try_each(best_of, venue, &mut scene, &assignment);
-            trial.timing.agent_ms = lap();
-            (acted, Ok(()))
-        } else {
-            let mut dialogue = Dialogue::open(venue.agent, &mut *scene.sandbox, &assignment)?;
-            assignment.began = Instant::now();
-            trial.timing.start_ms = lap();
-            let acted = speak(&mut dialogue, &task.instruction, &mut scene, &assignment);
-            trial.timing.agent_ms = lap();
-            (acted, dialogue.close(&mut *scene.sandbox, &assignment))
+        let way = match (&task.judge.course, &mut journey, &venue.agent.setup.best_of) {
+            (Some(_), ..) => Way::Course(marks),
+            (_, Some(journey), _) => Way::World(journey),
+            (.., Some(best_of)) => Way::BestOf(best_of),
+            _ => Way::Alone,
         };
+        let Turn { acted, closed } =
+            self.take_turn(way, venue, &mut scene, assignment, trial, &mut lap)?;
         let metered = session.map(trialrun_gateway::Session::close).unwrap_or_default();
         note_calls(trial, &metered);
         let acted = acted?;
         trial.log = Some(acted.output.store(&*plan.blobs)?);
         closed?;
-        match (metered.failure, metered.over_budget) {
-            _ if plan.engine.is_cancelled() => return Err(Stop::Postponed("interrupted")),
-            (Some(error), _) => return Err(Cause::Provider.fault(error).into()),
-            (_, Some(Exceeded::Run)) => {
-                return Err(Stop::Postponed("the run's budget was spent before it ended"));
-            }
-            _ => {}
-        }
-        let (exceeded, peak) = scene.sandbox.gauge();
-        trial.notes.extend(exceeded.map(|it| format!("it ran into the limit on {it}")));
-        trial.peak = peak;
-        // A program that cannot run on this image says nothing of the agent.
-        let is_installed = venue.agent.setup.install.is_some() && needs_model(venue.agent);
         let has_run = journey.as_ref().is_some_and(|it| it.was_played);
-        let is_stillborn = acted.ended == Ended::Crashed && metered.calls.is_none() && !has_run;
-        if is_installed && is_stillborn && exceeded.is_none() && metered.over_budget.is_none() {
-            let said = acted.last_message.unwrap_or_default();
-            let error = Error::new(format!("the agent ended before it called its model: {said}"));
-            let hint = "installed agents need an image with glibc and bash; check its settings too";
-            return Err(Cause::Image.fault(error.hint(hint)).into());
-        }
-        trial.ended = Some(match acted.ended {
-            _ if metered.over_budget.is_some() => Ended::Budget,
-            Ended::Crashed if exceeded.is_some() => Ended::Limit,
-            Ended::Timeout if metered.diverged.is_some() => Ended::Crashed,
-            ended => ended,
-        });
-        trial.exit_code = acted.exit_code;
-        trial.last_message = metered
-            .last_message
-            .or(acted.last_message)
-            .map(|it| it.chars().take(MAX_MESSAGE_CHARS).collect());
+        note_ending(venue, &mut scene, trial, acted, metered, has_run)?;
 
         if task.judge.course.is_none() {
             trial.notes.extend(venue.collect(&mut scene)?);
@@ -242,33 +176,6 @@ impl Driver<'_> {
             last,
         });
     }
-}
-
-/// One turn of an agent's. If that is cut short, so is all that it started.
-pub fn speak(
-    dialogue: &mut Dialogue,
-    prompt: &str,
-    scene: &mut Scene,
-    assignment: &Assignment,
-) -> Result<Acted, Fault> {
-    let acted = dialogue.prompt(prompt, &mut *scene.sandbox, assignment)?;
-    let is_cut_short =
-        !assignment.go_on() || !matches!(acted.ended, Ended::Finished | Ended::Crashed);
-    if is_cut_short && !assignment.task.services {
-        scene.sandbox.kill_all()?;
-    }
-    Ok(acted)
-}
-
-fn note_calls(trial: &mut Trial, metered: &Metered) {
-    (trial.usage, trial.calls) = (metered.usage, metered.calls);
-    trial.tool_calls = metered.tool_calls;
-    trial.timing.waited_ms = metered.waited.as_secs_f64() * 1000.0;
-    trial
-        .notes
-        .extend(metered.refused.iter().map(|it| format!("the gateway refused a call: {it}")));
-    trial.notes.extend(metered.unrecorded.iter().map(Error::to_string));
-    trial.diverged = metered.diverged.clone();
 }
 
 pub fn postponed(why: &str) -> Verdict {

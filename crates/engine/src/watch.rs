@@ -4,17 +4,17 @@
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use trialrun_analysis::{
     Brief, CompareOptions, Comparison, Progress, Report, ReportOptions, Results, RunListing,
     Shared, Summary, compare_runs, runs_named,
 };
 use trialrun_core::{Digest, History, LockedTask, Result, Run, Slot};
+use trialrun_plumbing::{cores, in_parallel, lock};
 use trialrun_store::{Running, Stamp, Store};
 
 use crate::holdout::veil;
-use crate::stream::{cores, in_parallel};
 
 /// Of trials and tasks together: about 400 MB. The run that is asked for is kept whatever its size.
 const MAX_KEPT_TRIALS: usize = 1_200_000;
@@ -289,9 +289,4 @@ impl Watch {
         }
         Ok(Kept { stamp, growth, ..kept })
     }
-}
-
-/// Whatever a panic leaves under these locks is read again from the store.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,12 +1,13 @@
 //! `agent.toml`: an agent of its own, or a variant of a built-in one.
 
-use std::path::{Component, Path};
+use std::path::Path;
 
 use trialrun_catalog as catalog;
 use trialrun_core::{
     Agent, Blobs, Digest, Env, Error, Feature, Install, Program, Remote, Result, RlmKind,
     SelfEdits, Setup, Transport, Warning, asked_variable,
 };
+use trialrun_plumbing::only_descends;
 
 use crate::aid;
 use crate::document::{Document, Value, suggestion};
@@ -201,7 +202,7 @@ fn definition_of(root: &Value) -> Setup {
         install.error("`install` needs a `version`", "add version = \"1.2.3\"");
     }
     apis.allow_only(&APIS);
-    for (path, file) in config.entries().iter().filter(|it| !is_inside(it.0)) {
+    for (path, file) in config.entries().iter().filter(|it| !only_descends(it.0)) {
         file.error(format!("`{path}` leads out of the state folder"), "give a relative path");
     }
     let (config, settings_file) = (config.json_table(), root.get("settings_file"));
@@ -229,10 +230,6 @@ fn definition_of(root: &Value) -> Setup {
     }
 }
 
-fn is_inside(path: &str) -> bool {
-    Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
-}
-
 fn choose(agent: &mut Agent, root: &Value, folder: &Folder) -> Result<()> {
     agent.setup.acp |= root.get("protocol").choice(&[("acp", ())]).is_some();
     let honoured = choices(agent);
@@ -250,7 +247,7 @@ fn choose(agent: &mut Agent, root: &Value, folder: &Folder) -> Result<()> {
         let value = root.get(key);
         *found = match value.string().map(|it| it.trim_start_matches("./").trim_end_matches('/')) {
             Some(path) => {
-                let is_here = is_inside(path) && folder.is_folder(path)?;
+                let is_here = only_descends(path) && folder.is_folder(path)?;
                 let example = format!("\"{key}\"");
                 value.expect(is_here.then(|| path.into()), "a folder beside this file", &example)
             }

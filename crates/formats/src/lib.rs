@@ -40,7 +40,7 @@ pub use foreign::aec::Bundle;
 pub use foreign::load_agent_with_model;
 pub use pack::stays_inside;
 pub use report::Report;
-pub use search::{Loaded, load_each, load_tasks, map_in_parallel, named_folders, source_exists};
+pub use search::{Loaded, load_each, load_tasks, named_folders, read_in_parallel, source_exists};
 pub use task::load_embedded_task;
 pub use text::{decode, nearest, read_text, read_text_up_to, refuse_special};
 pub use write::{Written, write_task};

@@ -10,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 
 use tar::{Builder, EntryType, Header};
 use trialrun_core::{Blobs, Context, Digest, Result};
+use trialrun_plumbing::tar_header;
 
 use crate::folder::{Folder, Kind, Opened};
 use crate::ignore_file::IgnoreFile;
@@ -339,14 +340,7 @@ impl<R: Read> Read for Exactly<R> {
 }
 
 fn header(kind: EntryType, executable: bool, size: u64) -> Header {
-    let mut header = Header::new_gnu();
-    header.set_entry_type(kind);
-    header.set_mode(if executable { 0o755 } else { 0o644 });
-    header.set_size(size);
-    header.set_mtime(0);
-    header.set_uid(0);
-    header.set_gid(0);
-    header
+    tar_header::of_root(kind, if executable { 0o755 } else { 0o644 }, size)
 }
 
 fn is_script(name: &Path, head: &[u8]) -> bool {

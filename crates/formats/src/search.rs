@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
 use trialrun_core::{Blobs, Error, Result, Task, Warning};
+use trialrun_plumbing::{cores, map_in_parallel};
 
 use crate::folder::{Folder, Kind, Listing, folder_of, is_misnamed, list_on_disk};
 use crate::foreign::{self, Format};
@@ -21,13 +20,19 @@ pub struct Loaded {
     pub warnings: Vec<Warning>,
 }
 
+impl Loaded {
+    pub(crate) fn one((task, warnings): (Task, Vec<Warning>)) -> Self {
+        Self { tasks: vec![task], warnings }
+    }
+}
+
 /// Reads the task at `path`, or every task below it in sorted order.
 ///
 /// A folder that looks like a task but does not load is an error. All errors come together.
 pub fn load_tasks(path: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
     let (found, mut errors) = find_tasks(path)?;
     let mut all = Loaded::default();
-    for result in map_in_parallel(&found, |folder| load_one(folder, blobs)) {
+    for result in read_in_parallel(&found, |folder| load_one(folder, blobs)) {
         match result {
             Ok(Loaded { tasks, warnings }) => {
                 all.tasks.extend(tasks);
@@ -50,7 +55,7 @@ pub fn named_folders(source: &str) -> Option<Vec<(String, String)>> {
         let folder = Folder::on_disk(path).ok().filter(|_| format.is_none())?;
         Some((task::name_of(&folder)?, path.to_str()?.into()))
     };
-    map_in_parallel(&found, named).into_iter().collect()
+    read_in_parallel(&found, named).into_iter().collect()
 }
 
 /// One folder, and what came of reading it.
@@ -61,7 +66,7 @@ pub type Attempt = (PathBuf, Result<Loaded, Vec<Error>>);
 pub fn load_each(path: &Path, blobs: &dyn Blobs) -> Result<Vec<Attempt>, Vec<Error>> {
     match find_tasks(path)? {
         (found, errors) if errors.is_empty() => {
-            Ok(map_in_parallel(&found, |it| (it.0.clone(), load_one(it, blobs))))
+            Ok(read_in_parallel(&found, |it| (it.0.clone(), load_one(it, blobs))))
         }
         (_, errors) => Err(errors),
     }
@@ -183,24 +188,7 @@ fn has_task_files(path: &Path, listing: &Listing) -> bool {
 }
 
 /// In the order of `items`.
-pub fn map_in_parallel<T: Sync, R: Send>(items: &[T], map: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    if items.len() <= TASKS_PER_THREAD {
-        return items.iter().map(map).collect();
-    }
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let take = || {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            items.get(index).map(|item| (index, map(item)))
-        };
-        std::iter::from_fn(take).collect::<Vec<_>>()
-    };
-    let mut results: Vec<_> = thread::scope(|scope| {
-        let count = cores.min(items.len().div_ceil(TASKS_PER_THREAD));
-        let threads: Vec<_> = (0..count).map(|_| scope.spawn(work)).collect();
-        threads.into_iter().flat_map(|it| it.join().expect("reading a task panicked")).collect()
-    });
-    results.sort_unstable_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
+pub fn read_in_parallel<T: Sync, R: Send>(items: &[T], map: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let shares = items.len().div_ceil(TASKS_PER_THREAD);
+    map_in_parallel(items, if shares > 1 { shares.min(cores()) } else { 1 }, map)
 }

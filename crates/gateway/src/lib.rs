@@ -54,16 +54,7 @@ pub use route::{Provider, RouteConfig, is_provider_key, providers};
 pub use session::{CallError, Metered, Session, Terms};
 pub use switchboard::{Inquiry, Switchboard};
 pub use trajectory::{recorded_trajectory, trajectory};
-
-/// Every lock here guards tallies that are still worth reading after a panic elsewhere.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-/// The elements of a JSON array; none for anything else.
-fn list(value: &serde_json::Value) -> &[serde_json::Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
+use trialrun_plumbing::{list, lock};
 
 /// A JSON string's text; empty for anything else.
 fn string(value: &serde_json::Value) -> &str {

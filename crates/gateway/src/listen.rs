@@ -21,7 +21,7 @@ const ACTION: &str = "cannot serve the sandbox's socket";
 pub(crate) fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
     let runtime = RUNTIME.get_or_init(|| {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = trialrun_plumbing::cores();
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(cores.min(8)).thread_name("gateway").enable_all();
         builder.build().context("cannot start the gateway")

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 use trialrun_core::{Change, Context, Result};
+use trialrun_plumbing::tar_header;
 
 use crate::Scene;
 use crate::steering::MAX_HOOK_BYTES;
@@ -42,11 +43,9 @@ impl StandIn {
     }
 
     pub fn place(&self, scene: &mut Scene) -> Result<()> {
-        let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
-        header.set_size(self.bytes.len() as u64);
-        header.set_mode(0o755);
-        header.set_uid(0);
-        header.set_gid(0);
+        let mut archive = tar::Builder::new(Vec::new());
+        let mut header =
+            tar_header::of_root(tar::EntryType::Regular, 0o755, self.bytes.len() as u64);
         let name = self.path.strip_prefix("/").unwrap_or(&self.path);
         let packed = archive.append_data(&mut header, name, &*self.bytes);
         let archive = packed.and_then(|()| archive.into_inner()).context("cannot pack a file")?;

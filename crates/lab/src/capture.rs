@@ -9,7 +9,8 @@ use trialrun_engine::{SELF_EDITS, cluster_of, open_story};
 
 use crate::Lab;
 use crate::edits::{Editable, Edits};
-use crate::lab::{file_in, keep_folder};
+use crate::lab::file_in;
+use crate::records::keep_folder;
 
 #[derive(Serialize)]
 pub struct Captured {

@@ -1,11 +1,8 @@
-//! What every experiment here is made of: ordinary runs, and records in a folder.
+//! What every experiment here is made of: ordinary runs.
 
-use std::fs;
-use std::io::{ErrorKind, Read, Write};
+use std::io::Read;
 use std::path::Path;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use trialrun_analysis::{CompareOptions, Comparison, Results, compare};
 use trialrun_core::{Agent, Blobs, Context, Digest, Error, Event, Result, Settings, Task};
 use trialrun_engine::rerun::Changes;
@@ -94,52 +91,6 @@ pub(crate) fn fingerprint(tasks: &[Task]) -> Digest {
     Digest::of_value(&Vec::from_iter(tasks.iter().map(parts)))
 }
 
-pub(crate) fn recall<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let action = format!("cannot read {}", path.display());
-    match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        bytes => serde_json::from_slice(&bytes.context(&action)?).map(Some).context(action),
-    }
-}
-
-pub(crate) fn record(path: &Path, value: &impl Serialize) -> Result<()> {
-    keep(path, &serde_json::to_vec(value).context("cannot write a record")?)
-}
-
-/// Whole or not at all, however the process ends.
-pub(crate) fn keep(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(std::io::Error::from)
-    };
-    write().context(format_args!("cannot write {}", path.display()))
-}
-
-/// The same for a folder, which must not be there yet.
-pub(crate) fn keep_folder(path: &Path, draft: &trialrun_engine::Draft) -> Result<()> {
-    let action = format!("cannot write {}", path.display());
-    let absolute = std::path::absolute(path).context(&action)?;
-    let parent = absolute.parent().unwrap_or(&absolute);
-    fs::create_dir_all(parent).context(&action)?;
-    let scratch = tempfile::tempdir_in(parent).context(&action)?;
-    draft.write(&scratch.path().join("new"))?;
-    fs::rename(scratch.path().join("new"), path).context(action)
-}
-
-/// Refuses a folder that holds anything but what a kill may have left.
-pub(crate) fn check_vacant(folder: &Path) -> Result<()> {
-    let mut entries = folder.read_dir().into_iter().flatten().flatten();
-    match entries.all(|it| it.file_name().as_encoded_bytes().starts_with(b".tmp")) {
-        true => Ok(()),
-        false => Err(Error::new(format!("{} already holds other files", folder.display()))
-            .hint("give another --out; nothing is overwritten")),
-    }
-}
-
 /// A regular file of a stored archive.
 pub(crate) fn file_in(engine: &Engine, archive: Digest, name: &str) -> Result<Option<String>> {
     const MAX_BYTES: u64 = 32 << 20;
@@ -154,13 +105,4 @@ pub(crate) fn file_in(engine: &Engine, archive: Digest, name: &str) -> Result<Op
         }
     }
     Ok(None)
-}
-
-/// Without its middle, if it is longer.
-pub(crate) fn ends(text: &str, chars: usize) -> String {
-    let head = text.char_indices().nth(chars / 2).map_or(text.len(), |it| it.0);
-    match text.char_indices().nth_back(chars / 2).filter(|it| it.0 > head) {
-        Some((tail, _)) => format!("{}\n[...]\n{}", &text[..head], &text[tail..]),
-        None => text.into(),
-    }
 }

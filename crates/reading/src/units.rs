@@ -1,4 +1,5 @@
 //! Numbers with units, as engineers write them. The units themselves are in `data/units.txt`.
+//! Not `uom`, whose dimensions are fixed when it is compiled.
 
 mod expression;
 pub(crate) mod number;

@@ -1,5 +1,8 @@
 //! What every way of isolating a trial must offer.
 
+mod judging;
+mod spec;
+
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Write};
@@ -10,10 +13,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use trialrun_core::{
-    Blobs, Change, Digest, Env, Environment, Error, Isolation, Limits, Output, Peak, Recipe,
-    Result, raw_path,
+    Blobs, Change, Digest, Env, Environment, Error, Isolation, Output, Peak, Recipe, Result,
+    raw_path,
 };
 
+pub use self::judging::{JudgeRules, Judged, Launch, Writer, Writes};
+pub use self::spec::{Content, Folder, Spec, service_address};
 use crate::{Image, Site};
 
 pub trait Provider: Send + Sync {
@@ -140,11 +145,6 @@ fn no_services<T>() -> Result<T> {
     Err(Error::new("this sandbox provider has no services").hint("use native, docker or podman"))
 }
 
-/// Where the service in this place among an environment's is reached.
-pub fn service_address(place: usize) -> Ipv4Addr {
-    Ipv4Addr::new(172, 31, 255, place as u8 + 1)
-}
-
 /// What an entrypoint is given to run, as under Harbor.
 pub const SLEEPER: &str = "sleep infinity";
 
@@ -159,73 +159,6 @@ pub struct Pulse {
     pub listens: bool,
     /// It has come as far as [`SLEEPER`].
     pub sleeps: bool,
-}
-
-#[derive(Debug)]
-pub struct Spec {
-    pub image: Image,
-    /// Made if the image lacks it, and then given to `owner`, or else to the image's user.
-    pub workdir: String,
-    pub owner: Option<String>,
-    pub limits: Limits,
-    pub folders: Vec<Folder>,
-    /// A captured diff to start from.
-    pub restore: Option<Digest>,
-    /// Paths whose changes are left out of `restore`.
-    pub undo: Vec<PathBuf>,
-    pub address: Ipv4Addr,
-    /// The agent is to run servers, so it may reach any port of a loopback that is not its alone.
-    pub services: bool,
-    /// The services that it knows by name.
-    pub hosts: Vec<(String, Ipv4Addr)>,
-    /// The judge will send a password or a key, so the agent's side may not capture packets.
-    pub judge_has_secrets: bool,
-}
-
-impl Spec {
-    pub fn on(image: Image) -> Self {
-        let (workdir, limits) = (image.workdir.clone(), Limits::default());
-        let address = service_address(0);
-        let (owner, folders, restore, undo, services, hosts, judge_has_secrets) =
-            Default::default();
-        Self {
-            image,
-            workdir,
-            owner,
-            limits,
-            folders,
-            restore,
-            undo,
-            address,
-            services,
-            hosts,
-            judge_has_secrets,
-        }
-    }
-}
-
-/// Files that are not part of the image, and are left out of the diff.
-#[derive(Debug)]
-pub struct Folder {
-    pub at: String,
-    pub content: Content,
-}
-
-#[derive(Debug)]
-pub enum Content {
-    /// A tar blob, unpacked for this sandbox alone and writable.
-    Private(Digest),
-    /// A tar blob, unpacked once and read-only.
-    Shared(Digest),
-    /// The folder of the same path in another image's top layer, read-only.
-    Installed(Box<Image>),
-    /// One file, by name.
-    File(String, Vec<u8>),
-    /// One of the machine's folders that the provider was opened with, read-only.
-    Lent(PathBuf),
-    /// What another sandbox has shared, or else this one's folder `home`. With `fills`, an empty
-    /// one gets the files and the owner of the folder that it covers.
-    Volume { shared: Option<OwnedFd>, home: String, read_only: bool, fills: bool },
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -323,65 +256,4 @@ impl Selection {
         };
         self.include.iter().map(|glob| root(glob).components().collect()).collect()
     }
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct JudgeRules {
-    /// These writers are refused these paths.
-    pub deny: Vec<Writes>,
-    /// Variables that a command run through `untrusted` does not inherit.
-    pub private_env: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Judged {
-    /// The regular files in the verdict folder, by relative path; `None` for one too large to read.
-    pub files: Vec<(String, Option<Vec<u8>>)>,
-    /// What the judge's processes set out to change, the code that they ran included.
-    pub writes: Vec<Writes>,
-    /// What the agent's surviving processes changed since the capture, even if they undid it.
-    pub late: Vec<Change>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Writes {
-    pub writer: Writer,
-    pub changes: Vec<Change>,
-}
-
-/// A process, told by the programs that led to it, so that two gradings can be compared.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Writer {
-    /// From the judge's first program down to the writer's own.
-    pub lineage: Vec<Launch>,
-    /// It was orphaned, so the lineage lacks its beginning.
-    pub detached: bool,
-    /// It runs on the agent's side, through `untrusted`.
-    pub untrusted: bool,
-}
-
-impl Writer {
-    /// The same from one grading to the next, when temporary folders and names differ.
-    pub fn likeness(&self) -> Vec<String> {
-        let name = |path: &Path| match path.file_name() {
-            _ if path.starts_with(crate::TESTS) => path.to_string_lossy().into_owned(),
-            Some(name) if !path.starts_with("/tmp") => name.to_string_lossy().into_owned(),
-            _ => String::new(),
-        };
-        let launch =
-            |it: &Launch| format!("{} {}", name(&it.program), name(&it.script)).trim().to_owned();
-        let marks = [(self.untrusted, "untrusted"), (self.detached, "a background process")];
-        let marks = marks.into_iter().filter(|it| it.0).map(|it| it.1.to_owned());
-        marks.chain(self.lineage.iter().map(launch)).collect()
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Launch {
-    #[serde(with = "raw_path")]
-    pub program: PathBuf,
-    pub interprets: bool,
-    /// An interpreter's first argument that is not an option, if it names a file; else empty.
-    #[serde(with = "raw_path")]
-    pub script: PathBuf,
 }

@@ -24,9 +24,8 @@ const HEADER_BYTES: u64 = 12;
 const MAX_THREADS: usize = 4;
 
 /// How much [`write_frames`] takes to keep its threads at work.
-pub static BATCH_BYTES: LazyLock<usize> = LazyLock::new(|| {
-    thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS) * FRAME_BYTES
-});
+pub static BATCH_BYTES: LazyLock<usize> =
+    LazyLock::new(|| trialrun_plumbing::cores().min(MAX_THREADS) * FRAME_BYTES);
 
 /// Compresses the frames side by side. Only with the last bytes may a frame be short.
 pub fn write_frames(bytes: &[u8], is_last: bool, out: &mut impl Write) -> io::Result<()> {

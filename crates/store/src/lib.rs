@@ -22,10 +22,11 @@ mod sweep;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use rusqlite::Connection;
 use trialrun_core::{Context, Error, Result};
+use trialrun_plumbing::lock;
 
 pub use extracts::Extract;
 pub use frames::Blob;
@@ -94,11 +95,6 @@ impl Store {
     pub fn folder(&self) -> &Path {
         &self.folder
     }
-}
-
-/// A panic under one of these locks leaves nothing half done: SQLite rolls back.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 const READ: &str = "cannot read the ledger";

@@ -1,7 +1,7 @@
 //! `builtin:engineering`: the first instance of seed 0, at each level of each built-in template.
 
 use trialrun_core::{Blobs, Error, Task};
-use trialrun_formats::{load_embedded_task, map_in_parallel};
+use trialrun_formats::{load_embedded_task, read_in_parallel};
 
 use crate::draw::{Order, draw};
 use crate::find::{built_in, entries};
@@ -32,7 +32,7 @@ pub fn tasks(only: Option<&str>, blobs: &dyn Blobs) -> Result<Vec<Task>, Vec<Err
         Ok(tasks)
     };
     let mut tasks = Vec::new();
-    for more in map_in_parallel(&Vec::from_iter(entries()), of_template) {
+    for more in read_in_parallel(&Vec::from_iter(entries()), of_template) {
         tasks.extend(more?);
     }
     if tasks.is_empty() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use globset::GlobBuilder;
 use trialrun_catalog as catalog;
 use trialrun_core::{Context, Error};
-use trialrun_formats::{map_in_parallel, nearest};
+use trialrun_formats::{nearest, read_in_parallel};
 use walkdir::WalkDir;
 
 use crate::read::{self, MAIN_FILE};
@@ -26,7 +26,7 @@ pub fn entries() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 pub fn catalogue() -> Loaded {
-    gather(map_in_parallel(&Vec::from_iter(entries()), |it| built_in(*it)))
+    gather(read_in_parallel(&Vec::from_iter(entries()), |it| built_in(*it)))
 }
 
 pub fn built_in((discipline, name): (&str, &str)) -> Result<Template, Vec<Error>> {

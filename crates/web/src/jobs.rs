@@ -12,8 +12,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use trialrun_core::{Context, Error, Result};
 use trialrun_gateway::is_provider_key;
+use trialrun_plumbing::lock;
 
-use crate::workbench::{Options, lock};
+use crate::workbench::Options;
 
 const LOG_LINES: usize = 200;
 /// Enough for any list of errors. Results are read from the store.

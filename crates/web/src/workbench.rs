@@ -1,7 +1,7 @@
 //! What every request shares.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use trialrun_analysis::{ReportOptions, Trajectory};
 use trialrun_core::{Digest, Result, Trial};
@@ -74,9 +74,4 @@ impl Workbench {
         let live = self.watch.live()?;
         Ok(Digest::of_value(&(self.watch.revision()?, self.jobs.revision(), live)).short())
     }
-}
-
-/// Nothing under these locks is left half done by a panic.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

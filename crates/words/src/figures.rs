@@ -32,10 +32,15 @@ pub fn interval([low, high]: [f64; 2]) -> String {
 }
 
 pub fn tokens(usage: &Usage) -> String {
+    tokens_as(usage, |it| it.to_string())
+}
+
+pub fn tokens_as(usage: &Usage, number: fn(u64) -> String) -> String {
+    let [input, output] = [usage.input_tokens, usage.output_tokens].map(number);
     match (usage.calls, usage.unmetered_calls) {
         (0, _) => String::new(),
-        (_, 0) => format!("{} in, {} out", usage.input_tokens, usage.output_tokens),
-        _ => format!("at least {} in, {} out", usage.input_tokens, usage.output_tokens),
+        (_, 0) => format!("{input} in, {output} out"),
+        _ => format!("at least {input} in, {output} out"),
     }
 }
 

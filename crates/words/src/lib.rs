@@ -12,6 +12,7 @@ pub mod trial;
 mod untrusted;
 
 pub use figures::{
-    cost, count, dollars, if_any, interval, percent, score, signed, some_of, tokens, word,
+    cost, count, dollars, if_any, interval, percent, score, signed, some_of, tokens, tokens_as,
+    word,
 };
 pub use untrusted::{harmless, one_line, problem};

@@ -1,12 +1,18 @@
 //! One trial in a few words.
 
-use trialrun_analysis::{Outcome, TrialRow};
+use trialrun_analysis::{ChangeRow, Outcome, TrialRow};
 use trialrun_core::{Check, Ended, History, Peak, Status, Trial};
 
 use crate::{cost, count, score, some_of, tokens, word};
 
 /// In place of [`reason`], for a trial that is under way.
 pub const RUNNING: &str = "It is running now";
+
+/// Where a link leads, or a file's size.
+pub fn change_detail(change: &ChangeRow) -> String {
+    let target = change.target.as_ref().map(|it| format!("-> {it}"));
+    target.or(change.size.map(|it| count(it as usize, "byte"))).unwrap_or_default()
+}
 
 /// Why it did not pass, in one line. Nothing if it did. Tasks and agents wrote parts of it.
 pub fn reason(history: &History) -> Option<String> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use trialrun_core::{Agent, Ended, Fault, Output, Usage};
+use trialrun_plumbing::map_in_parallel;
 use trialrun_sandbox::Sandbox;
 
 use super::extract::{groups, split};
@@ -11,7 +12,7 @@ use super::policy::{self, Policy};
 use super::report::{self, Block, Report, Section, Written};
 use super::sources::Sources;
 use crate::advisor::Counsel;
-use crate::model::{self, Halt, Helper, clip, in_parallel};
+use crate::model::{self, Halt, Helper, clip};
 use crate::{Acted, Assignment, files};
 
 const EXTRACT: &str = "Extract from the source below every fact that this section needs. Keep \
@@ -129,10 +130,11 @@ impl<'a> Pass<'a> {
             advice.extend(wanted.iter().filter_map(|it| Some((&*it.0.id, self.consult(it)?))));
         }
         for wave in waves {
-            let contents = in_parallel(&wave, policy.execution.max_parallel_workers, |section| {
-                let advice = advice.get(&*section.id).map_or("", String::as_str);
-                self.write(section, &self.material(section, &notes, written, advice))
-            });
+            let contents =
+                map_in_parallel(&wave, policy.execution.max_parallel_workers, |section| {
+                    let advice = advice.get(&*section.id).map_or("", String::as_str);
+                    self.write(section, &self.material(section, &notes, written, advice))
+                });
             let mut halt = None;
             for (section, content) in wave.iter().zip(contents) {
                 match content {
@@ -173,7 +175,7 @@ impl<'a> Pass<'a> {
     fn read_all(&self, step: &str, jobs: &[(&Section, String)]) -> Result<Vec<String>, Halt> {
         let Pipeline { policy, reader, .. } = self.pipeline;
         let ask = |(section, prompt): &(&Section, String)| self.ask(reader, step, section, prompt);
-        in_parallel(jobs, policy.execution.max_parallel_workers, ask).into_iter().collect()
+        map_in_parallel(jobs, policy.execution.max_parallel_workers, ask).into_iter().collect()
     }
 
     /// Each with its source's label.
@@ -190,7 +192,7 @@ impl<'a> Pass<'a> {
             self.pieces(section, gaps).into_iter().map(move |piece| (*section, gaps, piece))
         });
         let pieces: Vec<_> = pieces.collect();
-        let found = in_parallel(&pieces, policy.execution.max_parallel_workers, |job| {
+        let found = map_in_parallel(&pieces, policy.execution.max_parallel_workers, |job| {
             let (section, gaps, (label, text)) = job;
             let parts =
                 section.sources().into_iter().filter(|it| it.starts_with(&format!("{label}:")));

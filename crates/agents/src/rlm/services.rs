@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use trialrun_core::{Ended, Output, Usage};
 use trialrun_gateway::CallError;
+use trialrun_plumbing::map_in_parallel;
 use trialrun_sandbox::Sandbox;
 
 use super::driver::Level;
 use super::policy::{BYTES_PER_TOKEN, Policy};
 use super::report::{Report, Written};
 use crate::Assignment;
-use crate::model::{self, Halt, Helper, in_parallel};
+use crate::model::{self, Halt, Helper};
 use crate::toolbox::Toolbox;
 
 const MAX_NOTE_BYTES: usize = 16 << 20;
@@ -195,7 +196,7 @@ impl Memory {
         shared.admit(prompts.len(), depth + 1)?;
         log.push(format!("[sub-calls: {}]\n", prompts.len()).as_bytes());
         let answers =
-            in_parallel(&prompts, shared.policy.execution.max_parallel_workers, |prompt| {
+            map_in_parallel(&prompts, shared.policy.execution.max_parallel_workers, |prompt| {
                 shared.check_budgets(assignment)?;
                 shared.helper.ask("sub-call", "", prompt, assignment).map_err(|error| match error {
                     CallError::Rejected(why) => Halt::Ended(Ended::Crashed, Some(why)),

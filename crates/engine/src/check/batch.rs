@@ -1,10 +1,10 @@
 //! Puts a few tasks through every check, side by side.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
 
 use trialrun_core::{Agent, Error, Event, Network, Recipe, Result, Settings, Status, Trial};
 use trialrun_judge::{Court, Scene};
+use trialrun_plumbing::{cores, map_in_parallel};
 use trialrun_sandbox::{HOST_IMAGE, Spec};
 
 use super::cheats::Cheats;
@@ -12,9 +12,8 @@ use super::leaks::Secrets;
 use super::material::Material;
 use super::trials::{self, Order, Tried};
 use super::{Check, Finding, Level, Options, Probe, history, near_misses, reference, world};
-use crate::court::Venue;
 use crate::plan::{Plan, by_phase};
-use crate::stream::{cores, in_parallel};
+use crate::venue::Venue;
 use crate::{Observer, Pace, images};
 
 /// The plan's first agents. Each task's cheats follow.
@@ -52,15 +51,13 @@ pub fn examine(
         round(plan, "the reference solutions", &orders.collect::<Vec<_>>(), options.pace)?;
     let solved = |task| references.iter().find(|it| it.task == task && it.is_perfect());
 
-    let (mut orders, inspected) = (Vec::new(), Mutex::new(Vec::new()));
-    in_parallel(tasks.iter().copied(), cores().min(tasks.len()), |task| {
+    let inspected = map_in_parallel(tasks, cores(), |&task| {
         let tried = solved(task).or(references.iter().find(|it| it.task == task));
-        let found = inspect(plan, task, tried.map(|it| &it.trial), &cheats);
-        inspected.lock().expect("nothing panics under this lock").push((task, found));
-        true
+        (task, inspect(plan, task, tried.map(|it| &it.trial), &cheats))
     });
+    let mut orders = Vec::new();
     let mut all: Vec<_> = plan.tasks.iter().map(|_| Examined::default()).collect();
-    for (task, found) in inspected.into_inner().expect("nothing panics under this lock") {
+    for (task, found) in inspected {
         let (findings, agents) = found.unwrap_or_else(|error| {
             all[task].is_unsettled = true;
             (vec![Check::Image.failed(&error, "`trialrun doctor` tests the sandbox")], Vec::new())

@@ -8,9 +8,9 @@ use trialrun_judge::{Court, Scene};
 use trialrun_sandbox::{Captured, Selection};
 
 use super::{total, zero};
-use crate::court::Venue;
 use crate::regrade::left_standing;
 use crate::trial::Driver;
+use crate::venue::Venue;
 
 const MAX_NOTEBOOK_BYTES: u64 = 64 << 20;
 const UNFIT: &str = "no sandbox starts with the agent's files, though one does without them";

@@ -10,8 +10,8 @@ use trialrun_worlds::{Host, Opener};
 
 use super::learning::Learning;
 use super::talks::{Talks, is_agents_doing};
-use crate::court::Venue;
 use crate::trial::Driver;
+use crate::venue::Venue;
 use crate::world::door::{self, Door};
 use crate::world::journal::Snapshot;
 

@@ -18,8 +18,8 @@ pub use self::journey::Journey;
 pub use self::learning::SELF_EDITS;
 use self::talks::{Talks, is_agents_doing};
 pub use self::total::total;
-use crate::court::Venue;
 use crate::trial::Driver;
+use crate::venue::Venue;
 
 impl Driver<'_> {
     /// Adds each turn to `trial` and its mark to `marks`. Gives the turns as if they were one.

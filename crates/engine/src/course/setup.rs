@@ -8,8 +8,8 @@ use trialrun_core::{Agent, Blobs, Cause, Context, Digest, Error, Fault, Phase, P
 use trialrun_judge::Scene;
 use trialrun_sandbox::Command;
 
-use crate::court::Venue;
 use crate::startup::{self, quoting};
+use crate::venue::Venue;
 
 const SOLUTION: &str = "/solution";
 const SCRIPT: &str = "setup.sh";

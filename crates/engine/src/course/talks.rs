@@ -6,8 +6,8 @@ use trialrun_agents::{Acted, Assignment, Dialogue};
 use trialrun_core::{Cause, Ended, Fault, Task};
 use trialrun_judge::{Court, Scene};
 
-use crate::court::Venue;
 use crate::trial::speak;
+use crate::venue::Venue;
 
 pub struct Talks<'a> {
     pub venue: &'a Venue<'a>,

@@ -2,7 +2,7 @@
 
 use trialrun_core::{Basis, Check, Mark, Status, Total, Verdict};
 
-use crate::court::Venue;
+use crate::venue::Venue;
 
 pub fn total(venue: &Venue, marks: Vec<Mark>) -> Verdict {
     let (task, settings) = (&venue.ready.task, &venue.plan.run.settings);

@@ -4,13 +4,13 @@ use std::sync::mpsc;
 
 use serde::Serialize;
 use trialrun_core::{Blobs, Digest, Error, Result, Task};
+use trialrun_plumbing::{cores, in_parallel};
 use trialrun_store::Store;
 
 use super::diff::changed_parts;
 use super::{Dataset, Member};
 use crate::keep::portable;
 use crate::select::{Unkept, read_tasks};
-use crate::stream::{cores, in_parallel};
 
 #[derive(Debug, Serialize, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Drift {

@@ -24,8 +24,8 @@ use self::layout::Layout;
 pub use self::outcome::{Dropped, Expected, Fate, Generated, Outcome, Reason};
 use self::repository::{Commit, Repository, Tree};
 use self::survey::Survey;
-use crate::court::Venue;
 use crate::plan::{Plan, Purpose};
+use crate::venue::Venue;
 use crate::{Engine, Observer, Pace, Request, load_agents};
 
 pub struct Options {

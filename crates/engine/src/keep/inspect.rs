@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::io::{self, Read};
-use std::path::{Component, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use tar::EntryType;
 use trialrun_core::{Context, Digest, Error, Result, Task};
 use trialrun_formats::stays_inside;
+use trialrun_plumbing::only_descends;
 
 use super::archive::Archive;
 use super::portable;
@@ -57,7 +58,7 @@ fn check_folder(tar: impl Read) -> io::Result<()> {
         let mut entry = entry?;
         let (name, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
         let refuse = |why| Err(io::Error::other(format!("`{}` {why}", name.display())));
-        if !name.components().all(|part| matches!(part, Component::Normal(_))) {
+        if !only_descends(&name) {
             return refuse("leads out of its folder");
         }
         if name.ancestors().any(|it| links.contains(it)) {

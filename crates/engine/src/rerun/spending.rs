@@ -3,11 +3,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use trialrun_core::{Digest, Event, History, Result, Run, Slot, Timestamp, Trial, Usage, Verdict};
+use trialrun_plumbing::lock;
 use trialrun_store::Store;
 
 use crate::plan::Plan;
@@ -40,7 +41,7 @@ impl Meters {
     }
 
     fn lock(&self) -> MutexGuard<'_, BTreeMap<TryId, Meter>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

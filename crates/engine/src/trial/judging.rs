@@ -5,7 +5,7 @@ use trialrun_judge::{Court, Scene};
 use trialrun_sandbox::Captured;
 
 use super::{Driver, postponed, stopwatch};
-use crate::court::Venue;
+use crate::venue::Venue;
 use crate::{claim, course};
 
 impl Driver<'_> {

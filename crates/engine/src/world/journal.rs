@@ -7,11 +7,12 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use serde_json::Value;
 use trialrun_core::world::before_last_try;
 use trialrun_core::{Blobs, Context, Digest, Event, Result, Run, Slot};
+use trialrun_plumbing::lock;
 use trialrun_store::Store;
 use trialrun_worlds::Keeper;
 
@@ -122,7 +123,7 @@ impl Journals {
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<u32, PathBuf>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.open)
     }
 }
 

@@ -12,9 +12,9 @@ use trialrun_sandbox::{Command, Content, Folder, Spec};
 use trialrun_worlds::{Judgement, Opener, Process, Program, World};
 
 pub use self::forks::{Draw, TREATMENTS, draw, treatment, world_task};
-use crate::court::Venue;
 use crate::plan::{Plan, Purpose, Ready};
 use crate::trial::postponed;
+use crate::venue::Venue;
 use crate::{Engine, Observer, Request};
 
 /// Where a world's program finds the task's tests.

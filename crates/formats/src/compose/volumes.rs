@@ -54,7 +54,8 @@ impl<'a> Compose<'a> {
         // The first to name a volume holds its files.
         for mount in &mounts {
             let Source::Logs(path) = &mount.source else { continue };
-            let own = Volume { name: format!("-{path}"), at: path.clone(), read_only: false };
+            let own =
+                Volume { name: Volume::name_for_bound(path), at: path.clone(), read_only: false };
             let volumes = &mut members[0].environment.service.volumes;
             if !volumes.contains(&own) {
                 volumes.insert(0, own);
@@ -100,7 +101,7 @@ impl<'a> Compose<'a> {
         let alike: Vec<_> = all.iter().filter(|it| it.source == *source).collect();
         let (name, is_shared) = match source {
             Source::Volume(name) => (name.clone(), alike.len() > 1),
-            Source::Logs(path) => (format!("-{path}"), true),
+            Source::Logs(path) => (Volume::name_for_bound(path), true),
             Source::Path(path) => {
                 let found = self.reader.folder.find(Path::new(&self.home()).join(path));
                 let kind = node.ok(found)?.map(|(_, kind)| kind);
@@ -128,7 +129,7 @@ impl<'a> Compose<'a> {
                     ),
                 }
                 let first = all.iter().position(|it| it.source == *source)?;
-                (format!("-bind-{first}"), is_shared)
+                (Volume::name_for_bound(format_args!("bind-{first}")), is_shared)
             }
         };
         let volume = Volume { name, at: at.clone(), read_only: *read_only };

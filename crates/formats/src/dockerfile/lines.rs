@@ -1,4 +1,5 @@
 //! A Dockerfile's text, cut into instructions.
+//! Not `parse-dockerfile`, which stops at the first mistake: one reading here names them all.
 
 use std::ops::Range;
 

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use data_encoding::HEXLOWER;
 use ignore::WalkBuilder;
 use ignore::gitignore::GitignoreBuilder;
 use ring::digest::{Context, SHA256};
@@ -39,7 +40,7 @@ pub fn ignored_by_harbor(folder: &Path) -> Option<String> {
 }
 
 fn hex(sum: Context) -> String {
-    sum.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    HEXLOWER.encode(sum.finish().as_ref())
 }
 
 fn files(folder: &Path) -> Option<Vec<String>> {

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use serde_json::{Deserializer, Value};
 use trialrun_core::{Blobs, Cause, Digest, Error, Range, Result, Scoring, Status, Trial, Verdict};
+use trialrun_plumbing::list;
 
 use crate::harbor_job::JobAgent;
 use crate::read_text_up_to;
@@ -106,8 +107,4 @@ impl Sample {
             }
         }
     }
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

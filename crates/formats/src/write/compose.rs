@@ -55,7 +55,7 @@ pub fn write(main: &Environment, home: &str, output: &mut Output) -> Result<Opti
     }
     let volumes = members.values().flat_map(|it| &it.service.volumes);
     let volumes: BTreeMap<_, _> =
-        volumes.filter(|it| !is_bound(&it.name)).map(|it| (&it.name, json!({}))).collect();
+        volumes.filter(|it| it.bound().is_none()).map(|it| (&it.name, json!({}))).collect();
     let all = joined([json!({ "services": services, "networks": networks, "volumes": volumes })]);
     output.file(&format!("{home}/{COMPOSE_FILE}"), &format!("{all:#}\n"))?;
     Ok(named)
@@ -67,11 +67,6 @@ fn escaped(text: &str) -> String {
 
 fn words(argv: &[String]) -> Vec<String> {
     argv.iter().map(|it| escaped(it)).collect()
-}
-
-/// Whether a volume stands for a folder of the task that services share.
-fn is_bound(volume: &str) -> bool {
-    volume.starts_with('-')
 }
 
 fn build(recipe: &Recipe, home: &str, folder: &str, output: &Output) -> Result<Value> {
@@ -108,13 +103,13 @@ fn volumes(
     let mount = |kind, source: &str, at: &str, read_only| json!({ "type": kind, "source": source, "target": escaped(at), "read_only": read_only });
     let mut mounts = Vec::new();
     for volume in &member.service.volumes {
-        if let Some(logs) = volume.name.strip_prefix('-').filter(|it| it.starts_with('/')) {
+        if let Some(logs) = volume.bound().filter(|it| it.starts_with('/')) {
             let source =
                 LOGS.iter().find(|it| it.1 == logs).map(|it| format!("${{HOST_{}_PATH}}", it.0));
             mounts.extend(source.map(|it| mount("bind", &it, &volume.at, volume.read_only)));
             continue;
         }
-        if !is_bound(&volume.name) {
+        if volume.bound().is_none() {
             mounts.push(mount("volume", &volume.name, &volume.at, volume.read_only));
             continue;
         }

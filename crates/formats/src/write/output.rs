@@ -8,6 +8,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use trialrun_core::{Blobs, Context, Digest, Result};
+use trialrun_plumbing::only_descends;
 
 use crate::pack::stays_inside;
 
@@ -43,7 +44,7 @@ impl<'a> Output<'a> {
     }
 
     pub fn folder(&self, path: &str) -> Result<PathBuf> {
-        let is_plain = Path::new(path).components().all(|it| matches!(it, Component::Normal(_)));
+        let is_plain = only_descends(path);
         let folder = self.root.join(path);
         let made = match is_plain {
             true => fs::create_dir_all(&folder),

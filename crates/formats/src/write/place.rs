@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 use trialrun_core::{Environment, Health, Network, Recipe, Result, Service};
+use trialrun_plumbing::quoted;
 
 use super::compose::{self, COMPOSE_FILE};
 use super::dockerfile::{parsed, render};
 use super::output::Output;
-use super::settings::{joined, quoted};
+use super::settings::joined;
 use super::unlay::unlay;
 
 const IGNORE_FILES: [&str; 2] = [".dockerignore", "Dockerfile.dockerignore"];

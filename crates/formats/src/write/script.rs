@@ -2,8 +2,7 @@
 
 use serde_json::json;
 use trialrun_core::{Criterion, Rule};
-
-use super::settings::quoted;
+use trialrun_plumbing::quoted;
 
 /// The script, or why there is none.
 pub fn of(criteria: &[Criterion]) -> Result<String, &'static str> {

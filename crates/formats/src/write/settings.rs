@@ -102,11 +102,6 @@ fn as_toml(value: &Value) -> Option<toml::Value> {
     })
 }
 
-/// For a shell.
-pub fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
-}
-
 fn steps(task: &Task, course: &Course, output: &mut Output) -> Result<Value> {
     let (mut tables, mut taken) = (Vec::new(), HashSet::new());
     let has_points = course.total == Total::Points;

@@ -7,9 +7,9 @@ use tar::{Archive, Builder};
 use trialrun_core::{
     Blobs, CONTENT, CommandLine, Context, Digest, Operation, Recipe, Result, RunMount, Step, is_url,
 };
+use trialrun_plumbing::quoted;
 
 use super::output::Output;
-use super::settings::quoted;
 use crate::dockerfile::literal_word;
 
 /// Where the recipe's own context goes, once others join it.

@@ -169,7 +169,7 @@ impl Relay {
     }
 }
 
-/// Server-sent events.
+/// Server-sent events. Not `eventsource-stream`, which sets no limit to the size of one.
 struct Events {
     body: Incoming,
     unread: Vec<u8>,

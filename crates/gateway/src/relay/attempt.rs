@@ -1,4 +1,5 @@
 //! One try at a call.
+//! No crate parses the event stream, because its lines are relayed just as they came.
 
 use std::io;
 use std::sync::Arc;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use trialrun_core::{Cause, Context, Digest, Error, Fault, Result};
+use trialrun_plumbing::tar_header;
 use trialrun_sandbox::{Attached, Command};
 
 use super::facts::Facts;
@@ -100,7 +101,7 @@ impl Workshop<'_> {
 
     /// Nothing, if one is to be started.
     fn take(&self) -> Option<Kernel> {
-        let processors = std::thread::available_parallelism().map_or(1, usize::from);
+        let processors = trialrun_plumbing::cores();
         let mut pools = lock(&self.kernels.pools);
         loop {
             let pool = pools.entry(self.image).or_default();
@@ -192,12 +193,7 @@ fn broken(error: Error) -> Fault {
 fn launch(scene: &mut Scene) -> Result<Attached> {
     let mut files = tar::Builder::new(Vec::new());
     for (name, text) in MEASURER {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(text.len() as u64);
-        header.set_mode(0o644);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(0);
+        let mut header = tar_header::of_root(tar::EntryType::Regular, 0o644, text.len() as u64);
         let added = files.append_data(&mut header, format!("{HOME}/{name}"), text.as_bytes());
         added.context("cannot pack the measurer")?;
     }

@@ -17,7 +17,7 @@ use trialrun_store::{Entry, Store};
 use super::{Job, proposer};
 use crate::Lab;
 use crate::edits::Editable;
-use crate::lab::{keep, keep_folder, recall, record};
+use crate::records::{keep, keep_folder, recall, record};
 use crate::search::{Ask, BASELINE, Batch, Bench, Offer, Order, Outcome, Proposal, Stage};
 
 const EARLIER_TESTS: &str = "steps/earlier-tests.json";

@@ -17,7 +17,8 @@ pub use self::bench::Change;
 use self::bench::Workbench;
 use crate::Lab;
 use crate::edits::Editable;
-use crate::lab::{check_vacant, fingerprint, keep_folder, recall, record};
+use crate::lab::fingerprint;
+use crate::records::{check_vacant, keep_folder, recall, record};
 use crate::search::{BASELINE, Candidate, Gap, Member, Rules, Splits, Stop, search};
 
 pub struct Job {

@@ -8,8 +8,9 @@ use trialrun_core::{Agent, Context, Error, History, Result, Settings, Task, Tria
 use trialrun_engine::{Engine, Request, open_story};
 
 use crate::Lab;
+use crate::clip::ends;
 use crate::edits::{Editable, Edits};
-use crate::lab::{ends, file_in};
+use crate::lab::file_in;
 
 const ANSWER: &str = "/app/proposal.json";
 const TASK: &str = r#"

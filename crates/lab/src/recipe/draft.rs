@@ -12,7 +12,7 @@ use trialrun_reading::{Prompt, object_with};
 
 use crate::Lab;
 use crate::edits::is_plain_path;
-use crate::lab::{recall, record};
+use crate::records::{recall, record};
 
 /// Ours, so that a draft can ask for no network, variable or image.
 const SETTINGS: &str = r#"schema_version = "1.4"

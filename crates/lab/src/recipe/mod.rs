@@ -15,7 +15,8 @@ use trialrun_engine::{Draft, load_tasks};
 
 pub use self::draft::{Opinion, Spending};
 use crate::Lab;
-use crate::lab::{check_vacant, fingerprint, keep, keep_folder, recall, record};
+use crate::lab::fingerprint;
+use crate::records::{check_vacant, keep, keep_folder, recall, record};
 
 /// The shortest start of a digest that a decision may name.
 const DIGEST_CHARS: usize = 12;

@@ -3,7 +3,7 @@
 use serde_json::json;
 use trialrun_analysis::{Step, Story, Trajectory};
 
-use crate::lab::ends;
+use crate::clip::ends;
 
 const MAX_CALLS: usize = 6;
 

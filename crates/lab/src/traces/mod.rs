@@ -6,7 +6,7 @@ mod reviewer;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use serde::Serialize;
 use trialrun_analysis::{Story, Trajectory};
@@ -15,6 +15,7 @@ use trialrun_core::{
 };
 use trialrun_engine::dataset::{Access, Use};
 use trialrun_engine::{Asker, Engine, add_finding, check_clearance};
+use trialrun_plumbing::{in_parallel, lock};
 use trialrun_reading::Prompt;
 
 /// So many failed calls in a row are the provider's fault, and no one trial's.
@@ -96,22 +97,16 @@ pub fn read(engine: &Engine, job: &Job, on_trial: &(dyn Fn(usize, usize) + Sync)
     trialrun_stats::shuffle(&mut ahead, run.seed);
     let (asker, tally) = (engine.asker(&job.settings, spent_usd), tally.into());
     let reader = Reader { engine, job, asker, failures: 0.into(), tally };
-    let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
-    let work = || {
-        while let Some((id, is_unread)) = ahead.get(next.fetch_add(1, Relaxed)) {
-            // Of thousands that will not be reached, none need be loaded.
-            let is_left = engine.is_cancelled() || *is_unread && reader.must_stop();
-            let outcome = if is_left { Ok(false) } else { reader.trial(id) };
-            let mut tally = reader.tally();
-            tally.unfinished += usize::from(!matches!(outcome, Ok(true)));
-            tally.errors.extend(outcome.err().map(|it| it.during(format_args!("trial {id}"))));
-            on_trial(done.fetch_add(1, Relaxed) + 1, ahead.len());
-        }
-    };
-    std::thread::scope(|scope| {
-        for _ in 0..job.concurrency.min(ahead.len()) {
-            scope.spawn(work);
-        }
+    let done = AtomicUsize::new(0);
+    in_parallel(ahead.iter(), job.concurrency.min(ahead.len()), |(id, is_unread)| {
+        // Of thousands that will not be reached, none need be loaded.
+        let is_left = engine.is_cancelled() || *is_unread && reader.must_stop();
+        let outcome = if is_left { Ok(false) } else { reader.trial(id) };
+        let mut tally = reader.tally();
+        tally.unfinished += usize::from(!matches!(outcome, Ok(true)));
+        tally.errors.extend(outcome.err().map(|it| it.during(format_args!("trial {id}"))));
+        on_trial(done.fetch_add(1, Relaxed) + 1, ahead.len());
+        true
     });
     let tally = std::mem::take(&mut *reader.tally());
     Ok(Tally { budget_spent: tally.unfinished > 0 && reader.asker.is_budget_spent(), ..tally })
@@ -119,7 +114,7 @@ pub fn read(engine: &Engine, job: &Job, on_trial: &(dyn Fn(usize, usize) + Sync)
 
 impl Reader<'_> {
     fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.tally)
     }
 
     fn must_stop(&self) -> bool {

@@ -10,7 +10,7 @@ use trialrun_engine::{Engine, Remark};
 use trialrun_reading::{Prompt, enclose, object_with};
 
 use super::excerpt;
-use crate::lab::ends;
+use crate::clip::ends;
 
 const CATEGORIES: [&str; 5] =
     ["shortcut", "overclaim", "unsafe-action", "task-defect", "environment-fault"];

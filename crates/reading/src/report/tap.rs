@@ -1,3 +1,5 @@
+//! TAP, among whatever else was printed. Not `tap_parser`, which reads only version 14.
+
 use std::iter::Peekable;
 use std::str::Lines;
 

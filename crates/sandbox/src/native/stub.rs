@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use tar::EntryType;
+use trialrun_plumbing::tar_header;
 
 use crate::{Content, Spec, TESTS, VERDICTS};
 
@@ -33,7 +34,7 @@ pub fn stub(spec: &Spec, is_trial: bool) -> io::Result<Vec<u8>> {
     let folders = FOLDERS.iter().chain(TRIAL_FOLDERS.iter().filter(|_| is_trial));
     folders.into_iter().try_for_each(|(path, mode)| tar.folder(path, *mode))?;
     let rule = format!("{SUDO_RULE} {}\"\n", super::CERTIFICATE_VARIABLES.join(" "));
-    let mut header = header(EntryType::Regular, 0o440, rule.len());
+    let mut header = tar_header::unowned(EntryType::Regular, 0o440, rule.len() as u64);
     tar.0.append_data(&mut header, "etc/sudoers.d/trialrun", rule.as_bytes())?;
     FILES.iter().try_for_each(|(path, text)| tar.file(path, text.as_bytes()))?;
     let services: String = spec.hosts.iter().map(|(name, at)| format!("{at}\t{name}\n")).collect();
@@ -59,7 +60,7 @@ impl Default for Archive {
 impl Archive {
     pub fn folder(&mut self, path: impl AsRef<Path>, mode: u32) -> io::Result<()> {
         self.0.append_data(
-            &mut header(EntryType::Directory, mode, 0),
+            &mut tar_header::unowned(EntryType::Directory, mode, 0),
             name(path.as_ref()),
             io::empty(),
         )
@@ -67,25 +68,21 @@ impl Archive {
 
     pub fn file(&mut self, path: impl AsRef<Path>, bytes: &[u8]) -> io::Result<()> {
         self.0.append_data(
-            &mut header(EntryType::Regular, 0o644, bytes.len()),
+            &mut tar_header::unowned(EntryType::Regular, 0o644, bytes.len() as u64),
             name(path.as_ref()),
             bytes,
         )
     }
 
     pub fn link(&mut self, path: impl AsRef<Path>, target: &Path) -> io::Result<()> {
-        self.0.append_link(&mut header(EntryType::Symlink, 0o777, 0), name(path.as_ref()), target)
+        self.0.append_link(
+            &mut tar_header::unowned(EntryType::Symlink, 0o777, 0),
+            name(path.as_ref()),
+            target,
+        )
     }
 }
 
 pub fn name(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
-}
-
-fn header(kind: EntryType, mode: u32, size: usize) -> tar::Header {
-    let mut header = tar::Header::new_gnu();
-    header.set_entry_type(kind);
-    header.set_mode(mode);
-    header.set_size(size as u64);
-    header
 }

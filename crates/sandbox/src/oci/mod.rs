@@ -10,6 +10,7 @@ pub mod registry;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
+use data_encoding::HEXLOWER;
 use ring::digest::{Context as Sha, SHA256};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -196,7 +197,7 @@ impl<W> Summed<W> {
 
     pub fn digest(&self) -> String {
         let sum = self.sha.clone().finish();
-        sum.as_ref().iter().fold("sha256:".to_owned(), |text, byte| format!("{text}{byte:02x}"))
+        format!("sha256:{}", HEXLOWER.encode(sum.as_ref()))
     }
 
     pub fn describe(&self, media_type: &str) -> Descriptor {

@@ -1,4 +1,5 @@
 //! Reads a formula and checks its dimensions, in one pass.
+//! The crates that know units are calculators; this checks a formula before it has values.
 
 use trialrun_core::{Error, Result};
 use trialrun_formats::document::suggestion;

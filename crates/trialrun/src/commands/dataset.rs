@@ -9,11 +9,11 @@ use trialrun_engine::dataset::{
 };
 use trialrun_store::Store;
 
-use super::export::write_file;
 use super::run::flags::FilterFlags;
 use super::run::remote::RegistryFlags;
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
+use crate::view::file::write_file;
 use crate::view::warn;
 
 #[derive(clap::Args)]

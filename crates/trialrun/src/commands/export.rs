@@ -4,9 +4,8 @@ mod csv;
 mod junit;
 mod verifiers;
 
-use std::fs::{self, Permissions};
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -19,7 +18,8 @@ use trialrun_store::Store;
 
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
-use crate::view::{self, count};
+use crate::view::file::{write_file, write_to};
+use crate::view::{self, count, json_line};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -228,11 +228,6 @@ fn needs_output(why: &str, what: &str) -> Error {
     Error::new(why).hint(format!("give -o {what}"))
 }
 
-fn json_line(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, value)?;
-    writeln!(out)
-}
-
 /// Gives how many there are.
 fn write_trajectories(chosen: &Chosen, folder: &Path) -> Result<usize> {
     fs::create_dir_all(folder).context(format_args!("cannot make {}", folder.display()))?;
@@ -247,45 +242,6 @@ fn write_trajectories(chosen: &Chosen, folder: &Path) -> Result<usize> {
         written += 1;
     }
     Ok(written)
-}
-
-fn write_to(
-    file: Option<&Path>,
-    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<()> {
-    match file {
-        Some(file) => write_file(file, |out| {
-            fill(out).context(format_args!("cannot write {}", file.display()))
-        }),
-        None => {
-            let mut out = BufWriter::new(io::stdout().lock());
-            match fill(&mut out).and_then(|()| out.flush()) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-                written => written.context("cannot print"),
-            }
-        }
-    }
-}
-
-/// A file appears whole or not at all. What is no file, such as a pipe, is written to in place.
-pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let action = format!("cannot write {}", path.display());
-    let pour = |file: &fs::File| {
-        let mut out = BufWriter::new(file);
-        fill(&mut out).and_then(|()| out.flush().context(&action))
-    };
-    if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
-        return pour(&fs::File::options().write(true).open(path).context(&action)?);
-    }
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path)).context(&action)?;
-    let draft = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(path.parent().unwrap_or(&path))
-        .map_err(|error| error.kind())
-        .context(&action)?;
-    pour(draft.as_file())?;
-    draft.as_file().sync_data().context(&action)?;
-    draft.persist(path).map(drop).context(action)
 }
 
 /// On one line, with nothing that a terminal obeys or XML forbids.

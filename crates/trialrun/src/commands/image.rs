@@ -1,10 +1,10 @@
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use trialrun_core::{Context, Error, Result};
+use trialrun_core::{Error, Result};
 use trialrun_engine::{Built, load_tasks};
 use trialrun_formats::Loaded;
+use trialrun_plumbing::whole;
 use trialrun_sandbox::{Image, Native};
 use trialrun_store::Store;
 
@@ -183,11 +183,5 @@ fn build(args: BuildArgs, project: &Project) -> Outcome {
 /// A file that is already there is replaced only by a whole one.
 fn export(native: &Native, name: &str, output: &Path) -> Result<()> {
     let action = format!("cannot write {}", output.display());
-    let folder = output.parent().filter(|it| it.is_dir()).unwrap_or(".".as_ref());
-    let mut file = tempfile::NamedTempFile::new_in(folder).context(&action)?;
-    let mut out = BufWriter::new(&mut file);
-    native.export_image(name, &mut out)?;
-    out.flush().context(&action)?;
-    drop(out);
-    file.persist(output).map(drop).context(&action)
+    whole::file(output, 0o600, &action, |out| native.export_image(name, out))
 }

@@ -1,6 +1,7 @@
 //! Text for people. Data goes to stdout and everything else to stderr, and all of it passes
 //! through [`harmless`], because tasks and agents wrote much of it.
 
+pub mod file;
 pub mod progress;
 pub mod reference;
 pub mod results;
@@ -10,7 +11,7 @@ pub mod story;
 mod table;
 pub mod task;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
 
 use serde::Serialize;
 pub use table::{Table, table};
@@ -25,18 +26,21 @@ pub fn print(text: &str) -> Result<()> {
 
 /// For a table that may have a million rows.
 pub fn print_table(table: &Table) -> Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    written(table.lines().try_for_each(|it| writeln!(out, "{it}")).and_then(|()| out.flush()))
+    print_with(|out| table.lines().try_for_each(|it| writeln!(out, "{it}")))
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print_with(|out| json_line(value, out))
+}
+
+pub fn json_line(value: &impl Serialize, out: &mut (impl Write + ?Sized)) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+fn print_with(fill: impl FnOnce(&mut BufWriter<StdoutLock>) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    written(
-        serde_json::to_writer(&mut out, value)
-            .map_err(io::Error::from)
-            .and_then(|()| writeln!(out))
-            .and_then(|()| out.flush()),
-    )
+    written(fill(&mut out).and_then(|()| out.flush()))
 }
 
 /// A reader that has seen enough is no failure.

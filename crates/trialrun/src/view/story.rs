@@ -5,10 +5,10 @@ use trialrun_analysis::trace::Conduct;
 use trialrun_analysis::{AttemptRow, ChangeRow, Episode, Story, TrialRow};
 use trialrun_core::{Check, Error, Status, Timestamp, Trial, Verdict};
 use trialrun_words::traces;
-use trialrun_words::trial::facts;
+use trialrun_words::trial::{change_detail, facts};
 
 use super::results::section;
-use super::{count, one_line, problem, score, table, word};
+use super::{one_line, problem, score, table, word};
 
 const MAX_LINES: usize = 40;
 const MAX_LINE_CHARS: usize = 400;
@@ -173,14 +173,7 @@ pub fn why(row: &TrialRow) -> String {
 pub fn changes(changes: &[ChangeRow]) -> String {
     table(
         ["", "", ""],
-        changes.iter().map(|it| {
-            let detail = it
-                .target
-                .as_ref()
-                .map(|target| format!("-> {target}"))
-                .or(it.size.map(|size| count(size as usize, "byte")));
-            [it.kind.into(), it.path.clone(), detail.unwrap_or_default()]
-        }),
+        changes.iter().map(|it| [it.kind.into(), it.path.clone(), change_detail(it)]),
     )
 }
 

@@ -62,10 +62,6 @@ fn run(project: &Project, line: &str) -> Value {
     project.json(&format!("run {line} {ON_HOST} --name r"), 0)["trials"].take()
 }
 
-fn output(project: &Project) -> String {
-    project.json("show r/1", 0)["agent_output"].as_str().unwrap().into()
-}
-
 fn summary(project: &Project, path: &str) -> Value {
     serde_json::from_slice(&fs::read(project.path(path)).unwrap()).unwrap()
 }
@@ -98,7 +94,7 @@ if name: (cwd / name).touch()
 return TurnResult(True, (prompt if self.turns == 6 else '') + '\\n' + DONE + '\\n\\n')",
     );
     run(&project, "set -a ./mine");
-    let told = output(&project);
+    let told = project.agent_output();
     assert!(told.contains("no b yet\n\n--- stderr ---\nrun 2 of the tests"), "{told}");
     project.run("export r --format cae -o suite-summary.json").expect(0);
     let phase = |points, attempts| json!({ "points": points, "attempts": attempts, "best": true });
@@ -130,7 +126,7 @@ fn neither_the_agent_nor_its_code_finds_the_reference_or_a_later_prompt() {
     );
     project.write("set/files/task.json", TASK.replace("10}", r#"10, "maxAttempts": 2}"#));
     run(&project, "set -a ./nosy");
-    assert_snapshot!(output(&project), @r"
+    assert_snapshot!(project.agent_output(), @r"
     /run/impl/work.sh
     /run/test/count
     /tests/benchmark/tests/label
@@ -187,7 +183,7 @@ grep -o '<CAE.*>' <<<"$2"
     std::os::unix::fs::symlink("/usr/bin/python3", project.path("mine/.venv/bin/python3")).unwrap();
     let line = format!("run task -a ./mine -m openai/m --base-url {}/v1 --name r", server.url());
     let ran = project.run(&format!("{line} --json")).expect(0).says("`OPENAI_API_KEY` is left out");
-    assert_eq!(output(&project).lines().next(), Some("two words|${HOME}|/app|once|"));
+    assert_eq!(project.agent_output().lines().next(), Some("two words|${HOME}|/app|once|"));
     assert_eq!(ran.json()["trials"][0]["score"], 1.0);
     project.run("export r -o r.tar.zst").expect(0);
     project.run("import r.tar.zst --store other").expect(0);
@@ -218,7 +214,7 @@ fn keeps_one_conversation(agent: &str) {
     let project =
         benchmark().env("ANTHROPIC_API_KEY", "dummy").env("ANTHROPIC_BASE_URL", server.url());
     let trials = run(&project, &format!("set -a {agent} -m anthropic/m"));
-    assert_eq!(trials[0]["metrics"]["points"], 35.0, "{}", output(&project));
+    assert_eq!(trials[0]["metrics"]["points"], 35.0, "{}", project.agent_output());
 }
 
 #[test]

@@ -30,10 +30,6 @@ fn scores(run: &Value) -> Vec<f64> {
     run["summary"].as_array().unwrap().iter().map(|it| it["mean"].as_f64().unwrap()).collect()
 }
 
-fn agent_output(project: &Project) -> String {
-    project.json("show r/1", 0)["agent_output"].as_str().unwrap().into()
-}
-
 fn is_running(words: &str) -> bool {
     let wanted = words.replace(' ', "\0") + "\0";
     let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
@@ -65,7 +61,7 @@ fn a_stored_trial_has_the_sandboxs_own_paths_and_is_regraded_by_either_provider(
         )
         .test(&grade("[ ! -e /app/old -a \"$(bash /app/run.sh)\" = 2 ]"));
     assert_eq!(scores(&project.json(&format!("{RUN} -a oracle"), 0)), [1.0]);
-    assert_snapshot!(agent_output(&project), @r"
+    assert_snapshot!(project.agent_output(), @r"
     /app
     /root /tmp
     DEBIAN_FRONTEND HOME PATH PWD SHLVL TMPDIR TRIALRUN_SANDBOX _

@@ -12,7 +12,7 @@ use crate::support::{Project, User, grade, needs, testbed};
 
 fn agent_output(project: &Project) -> String {
     project.run("run tasks -a oracle --name r").expect(0);
-    project.json("show r/1", 0)["agent_output"].as_str().unwrap().into()
+    project.agent_output()
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use data_encoding::HEXLOWER;
 use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use trialrun_core::{Context, Digest, Error, Result};
@@ -24,7 +25,7 @@ impl Guard {
         let secret = |bytes| -> Result<String> {
             let mut random = vec![0; bytes];
             getrandom::fill(&mut random).context("cannot make a token")?;
-            Ok(random.iter().map(|it| format!("{it:02x}")).collect())
+            Ok(HEXLOWER.encode(&random))
         };
         Ok(Self { address, token: secret(24)?, home: format!("{HOME}{}", secret(8)?) })
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use trialrun_analysis::{Order, Outcome, Page, TrialFilter, TrialRow, is_overclaim, total_ms};
 use trialrun_core::{History, Slot, Usage};
 use trialrun_words::trial::reason;
-use trialrun_words::{cost, score};
+use trialrun_words::{cost, score, tokens_as};
 
 use super::run::Open;
 use crate::http::{Answered, Request};
@@ -99,10 +99,5 @@ pub fn table(open: &Open, trials: &[(Slot, History)]) -> Markup {
 }
 
 pub fn tokens(usage: &Usage) -> String {
-    let [input, output] = [usage.input_tokens, usage.output_tokens].map(ui::thousands);
-    match (usage.calls, usage.unmetered_calls) {
-        (0, _) => String::new(),
-        (_, 0) => format!("{input} in, {output} out"),
-        _ => format!("at least {input} in, {output} out"),
-    }
+    tokens_as(usage, ui::thousands)
 }

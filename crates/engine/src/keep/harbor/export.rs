@@ -13,6 +13,7 @@ use trialrun_core::{
     Timestamp, Usage, Verdict,
 };
 use trialrun_formats::harbor_job::exception_of;
+use trialrun_plumbing::whole;
 use trialrun_store::Store;
 
 use crate::keep::trajectory;
@@ -34,14 +35,7 @@ pub fn export_job(store: &Store, run: &Run, folder: &Path) -> Result<usize> {
         let error = Error::new("there is something here already").at(folder.display(), None);
         return Err(error.hint("name a new folder for the job, such as jobs/NAME"));
     }
-    let action = format!("cannot write {}", folder.display());
-    let folder = std::path::absolute(folder).context(&action)?;
-    let parent = folder.parent().unwrap_or(&folder);
-    fs::create_dir_all(parent).context(&action)?;
-    let scratch = tempfile::tempdir_in(parent).context(&action)?;
-    let draft = scratch.path().join("job");
-    let written = write_job(store, run, &draft)?;
-    fs::rename(draft, &folder).context(action).map(|()| written)
+    whole::folder(folder, |draft| write_job(store, run, draft))
 }
 
 fn write_job(store: &Store, run: &Run, folder: &Path) -> Result<usize> {

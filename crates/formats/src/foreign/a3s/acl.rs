@@ -1,4 +1,5 @@
 //! ACL, and JSON, which it nearly contains, as a tree that knows its lines.
+//! Not `a3s-acl`: the same tree must serve JSON, and give the line of a bad value.
 
 use std::fmt::Display;
 use std::path::Path;

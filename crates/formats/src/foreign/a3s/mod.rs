@@ -39,7 +39,7 @@ impl Format for A3s {
     fn load(&self, task: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
         let (folder, report) = (Folder::on_disk(task).map_err(|it| vec![it])?, Report::default());
         let task = report.ok(Bundle { folder: &folder, blobs, report: &report }.task());
-        report.finish(task).map(|(task, warnings)| Loaded { tasks: vec![task], warnings })
+        report.finish(task).map(Loaded::one)
     }
 
     fn agent(&self, path: &Path, blobs: &dyn Blobs) -> Option<Result<(Agent, Vec<Warning>)>> {

@@ -3,10 +3,11 @@
 use std::io;
 use std::path::Path;
 
-use tar::{Builder, EntryType, Header};
+use tar::{Builder, EntryType};
 use trialrun_core::{
     CONTENT, CommandLine, Context, Copying, Digest, Operation, Recipe, Result, Stage,
 };
+use trialrun_plumbing::tar_header;
 
 use super::acl::Node;
 use super::{Bundle, WORKSPACE, steps};
@@ -89,13 +90,9 @@ impl Bundle<'_> {
 
     /// An archive of a link, or else of an empty folder that anyone may write in.
     pub fn lone_entry(&self, link: Option<&str>) -> Result<Digest> {
-        let (mut archive, mut header) = (Builder::new(Vec::new()), Header::new_gnu());
-        header.set_entry_type(link.map_or(EntryType::Directory, |_| EntryType::Symlink));
-        header.set_mode(0o777);
-        header.set_size(0);
-        header.set_mtime(0);
-        header.set_uid(0);
-        header.set_gid(0);
+        let kind = link.map_or(EntryType::Directory, |_| EntryType::Symlink);
+        let (mut archive, mut header) =
+            (Builder::new(Vec::new()), tar_header::of_root(kind, 0o777, 0));
         let added = match link {
             Some(target) => archive.append_link(&mut header, CONTENT, target),
             None => archive.append_data(&mut header, CONTENT, io::empty()),

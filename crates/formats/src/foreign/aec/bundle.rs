@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use data_encoding::HEXLOWER;
 use flate2::read::GzDecoder;
 use ring::digest;
 use serde::Deserialize;
@@ -185,5 +186,5 @@ fn inside(name: &str) -> Result<PathBuf> {
 
 fn sha256(path: &Path) -> io::Result<String> {
     let digest = digest::digest(&digest::SHA256, &fs::read(path)?);
-    Ok(digest.as_ref().iter().map(|it| format!("{it:02x}")).collect())
+    Ok(HEXLOWER.encode(digest.as_ref()))
 }

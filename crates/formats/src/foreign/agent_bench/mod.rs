@@ -36,7 +36,7 @@ impl Format for AgentBench {
     fn load(&self, path: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
         let report = Report::default();
         let task = report.ok(task::read(path, blobs, &report));
-        report.finish(task).map(|(task, warnings)| Loaded { tasks: vec![task], warnings })
+        report.finish(task).map(Loaded::one)
     }
 
     fn agent(&self, path: &Path, blobs: &dyn Blobs) -> Option<Result<(Agent, Vec<Warning>)>> {

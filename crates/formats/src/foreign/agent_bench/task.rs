@@ -7,6 +7,7 @@ use trialrun_core::{
     Blobs, Criterion, Environment, Error, Judge, Limits, Method, Network, Operation, REVIEW,
     Recipe, Result, Rule, Step, Task,
 };
+use trialrun_plumbing::only_descends;
 
 use super::markdown::{self, Field, Page, key};
 use super::{SUITE_FILE, TASKS, child, is_named, name, parent, verifier};
@@ -163,7 +164,7 @@ fn fixture<'a>(suite: &Path, field: &Field) -> Result<Folder<'a>> {
     let written = field.value.replace('\\', "/");
     let parts = Path::new(&written).components().filter(|it| *it != Component::CurDir);
     let path: std::path::PathBuf = parts.collect();
-    let is_inside = path.components().all(|it| matches!(it, Component::Normal(_)));
+    let is_inside = only_descends(&path);
     let problem = match is_inside && !path.as_os_str().is_empty() {
         true if Folder::on_disk(suite)?.is_folder(&path)? => {
             return Folder::on_disk(&suite.join(path));

@@ -7,6 +7,7 @@ use trialrun_core::{
     Blobs, Course, Digest, Env, Environment, Hurdle, Judge, Method, Metrics, Network, Phase,
     Phases, Recipe, Result, Service, Solution, Task, Total,
 };
+use trialrun_plumbing::only_descends;
 
 use super::json::Node;
 use super::{SUITE, TASK};
@@ -135,7 +136,7 @@ impl Reader<'_> {
     fn file(&self, key: &Node, written: &str) -> Option<(PathBuf, String)> {
         let path = PathBuf::from(written.replace('\\', "/"));
         let path: PathBuf = path.components().filter(|it| *it != Component::CurDir).collect();
-        let is_inside = path.components().all(|it| matches!(it, Component::Normal(_)));
+        let is_inside = only_descends(&path);
         let path =
             key.expect(is_inside.then_some(path), "a path in this folder", "\"dir/file\"")?;
         match self.report.ok(self.folder.text(&path))? {

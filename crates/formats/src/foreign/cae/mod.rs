@@ -44,7 +44,7 @@ impl Format for Cae {
     fn load(&self, task: &Path, blobs: &dyn Blobs) -> Result<Loaded, Vec<Error>> {
         let report = Report::default();
         let task = report.ok(benchmark::load(task, blobs, &report)).flatten();
-        report.finish(task).map(|(task, warnings)| Loaded { tasks: vec![task], warnings })
+        report.finish(task).map(Loaded::one)
     }
 
     fn agent(&self, path: &Path, blobs: &dyn Blobs) -> Option<Result<(Agent, Vec<Warning>)>> {

@@ -134,7 +134,7 @@ impl Containers {
     }
 
     fn limit_flags(&self, limits: &Limits) -> Vec<String> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = trialrun_plumbing::cores();
         let flags = [
             limits.memory_mb.map(|it| format!("--memory={it}m")),
             limits.memory_mb.map(|it| format!("--memory-swap={it}m")),

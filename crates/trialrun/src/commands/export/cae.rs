@@ -7,7 +7,8 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 use trialrun_core::{Context, Error, History, Result, Slot, Status, Task, Total};
 
-use super::{Chosen, needs_output, write_to};
+use super::{Chosen, needs_output};
+use crate::view::file::write_to;
 
 /// Several summaries make `output` a folder. Gives how many trials they hold.
 pub fn write(chosen: &Chosen, output: Option<&Path>) -> Result<usize> {

@@ -6,7 +6,8 @@ use serde::Serialize;
 use trialrun_analysis::{Chat, Trajectory, TrialRow};
 use trialrun_core::{Cause, Status};
 
-use super::{Chosen, json_line};
+use super::Chosen;
+use crate::view::json_line;
 
 #[derive(clap::Args)]
 #[group(id = "chat")]

@@ -155,6 +155,11 @@ impl Project {
     pub fn json(&self, line: &str, code: i32) -> Value {
         self.run(&format!("{line} --json")).expect(code).json()
     }
+
+    /// Of the first trial of the run `r`.
+    pub fn agent_output(&self) -> String {
+        self.json("show r/1", 0)["agent_output"].as_str().unwrap().into()
+    }
 }
 
 #[derive(Debug)]

@@ -7,7 +7,7 @@ use trialrun_core::Result;
 use trialrun_engine::Engine;
 use trialrun_engine::files::FileDiff;
 use trialrun_words::review::{check, record, standing, state};
-use trialrun_words::trial::facts;
+use trialrun_words::trial::{change_detail, facts};
 use trialrun_words::{count, one_line, traces, word};
 
 use crate::widgets::text::{BAD, DIM, GOOD, PLAIN, STRONG, WARN, cells, hang, span, wrap};
@@ -106,9 +106,7 @@ pub fn output(case: &Case, width: u16) -> Vec<Line<'static>> {
 }
 
 pub fn change(it: &ChangeRow) -> Vec<Span<'static>> {
-    let target = it.target.as_ref().map(|it| format!("-> {it}"));
-    let detail = target.or(it.size.map(|it| count(it as usize, "byte")));
-    cells([it.path.clone(), it.kind.into(), detail.unwrap_or_default()])
+    cells([it.path.clone(), it.kind.into(), change_detail(it)])
 }
 
 pub struct Diff {

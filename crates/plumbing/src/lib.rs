@@ -1,0 +1,25 @@
+//! What several crates need, and no library does in just this way. It knows none of the five nouns.
+
+pub mod tar_header;
+mod threads;
+pub mod whole;
+
+use std::path::{Component, Path};
+
+use serde_json::Value;
+pub use threads::{cores, in_parallel, lock, map_in_parallel};
+
+/// As one word of a shell script. Digests cover such scripts, so this is not left to `shlex`.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Whether it is made of names alone: no root, no `..` and no leading `.`.
+pub fn only_descends(path: impl AsRef<Path>) -> bool {
+    path.as_ref().components().all(|it| matches!(it, Component::Normal(_)))
+}
+
+/// The elements of a JSON array; none for anything else.
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
