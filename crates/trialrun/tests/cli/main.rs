@@ -26,6 +26,7 @@ mod harbor_jobs;
 mod images;
 mod improve;
 mod integrity;
+mod layers;
 mod limits;
 mod network;
 mod packaging;
