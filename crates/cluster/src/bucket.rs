@@ -50,6 +50,7 @@ pub struct Bucket {
     runtime: Handle,
     patience: Patience,
     was_out: Arc<AtomicBool>,
+    saw_damage: Arc<AtomicBool>,
 }
 
 /// The bucket's name and the prefix.
@@ -101,18 +102,24 @@ impl Bucket {
         }
         let url = format!("s3://{name}/{prefix}");
         let store = Arc::new(builder.build().context(format_args!("cannot use {url}"))?);
-        let (patience, was_out) = (Arc::new(|_: &Error| false), Arc::default());
-        Ok(Self { url, store, prefix, runtime, patience, was_out })
+        let (patience, (was_out, saw_damage)) = (Arc::new(|_: &Error| false), Default::default());
+        Ok(Self { url, store, prefix, runtime, patience, was_out, saw_damage })
     }
 
     /// The same bucket, trying each request again for as long as `patience` says.
     pub fn with(&self, patience: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
-        Self { patience: Arc::new(patience), was_out: Arc::default(), ..self.clone() }
+        let (was_out, saw_damage) = Default::default();
+        Self { patience: Arc::new(patience), was_out, saw_damage, ..self.clone() }
     }
 
     /// Whether a request was given up, which says nothing of what it was for.
     pub fn was_out(&self) -> bool {
         self.was_out.load(Ordering::Relaxed)
+    }
+
+    /// Whether an object was missing or damaged, so that asking again would not help.
+    pub fn saw_damage(&self) -> bool {
+        self.saw_damage.load(Ordering::Relaxed)
     }
 
     pub fn check(&self) -> Result<()> {
@@ -191,6 +198,7 @@ impl Bucket {
     }
 
     pub fn damaged(&self, key: &str) -> Error {
+        self.saw_damage.store(true, Ordering::Relaxed);
         Error::new(format!("{key} in {} is missing or damaged", self.url))
             .hint("delete it if it is there; `trialrun resume` then sends what the run needs again")
     }
@@ -223,6 +231,7 @@ impl Bucket {
             runtime: runtime.handle().clone(),
             patience: Arc::new(|_| false),
             was_out: Arc::default(),
+            saw_damage: Arc::default(),
         }
     }
 }

@@ -168,6 +168,21 @@ impl Papers {
         Ok(attempts)
     }
 
+    pub fn accounts(
+        &self,
+        job: u32,
+        attempts: &[u32],
+        bucket: &Bucket,
+    ) -> Result<(Vec<Parcel>, Vec<Account>)> {
+        let fetch = |attempt: &u32| {
+            let key = self.account(job, *attempt);
+            let parcel = Parcel::fetch_from(&key, bucket)?;
+            let account: Account = parcel.record().map_err(|_| bucket.damaged(&key))?;
+            Ok((parcel, account))
+        };
+        attempts.iter().map(fetch).collect()
+    }
+
     /// The one history of these attempts, with its blobs in `store`. The account of the attempt
     /// that was `accepted` counts, or else the leading one.
     pub fn settle(
@@ -178,9 +193,7 @@ impl Papers {
         store: &trialrun_store::Store,
         bucket: &Bucket,
     ) -> Result<Account> {
-        let fetch = |attempt: &u32| Parcel::fetch_from(&self.account(job, *attempt), bucket);
-        let parcels = attempts.iter().map(fetch).collect::<Result<Vec<_>>>()?;
-        let all = parcels.iter().map(Parcel::record).collect::<Result<Vec<Account>>>()?;
+        let (parcels, all) = self.accounts(job, attempts, bucket)?;
         let place = match accepted {
             Some(accepted) => attempts.iter().position(|it| *it == accepted),
             None => Account::leading(&all),

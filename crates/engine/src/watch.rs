@@ -104,6 +104,11 @@ impl Watch {
         self.store.revision()
     }
 
+    /// Whether a cluster has results of the run that are not collected yet.
+    pub fn is_on_cluster(&self, run: &Run) -> Result<bool> {
+        crate::remote::Posting::open(&self.store, run).map(|it| it.is_some())
+    }
+
     /// The newest first.
     pub fn names(&self) -> Result<Vec<String>> {
         Ok(self.store.run_names()?.into_iter().rev().collect())

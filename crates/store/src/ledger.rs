@@ -26,6 +26,30 @@ impl Store {
         })
     }
 
+    /// Replaces a trial's tries and verdicts, if `change` says that it changed them. It must add a
+    /// verdict, which is how readers notice. The caller holds the run's lease.
+    pub fn amend(
+        &self,
+        run: &str,
+        number: u32,
+        change: impl FnOnce(&mut History) -> bool,
+    ) -> Result<()> {
+        self.commit(|ledger| {
+            let mut history = read_histories(ledger, run, &[number])?.remove(0);
+            if !change(&mut history) {
+                return Ok(());
+            }
+            for table in ["tries", "verdicts"] {
+                let delete = format!(
+                    "DELETE FROM {table}
+                     WHERE run = (SELECT id FROM runs WHERE name = ?) AND number = ?"
+                );
+                ledger.execute(&delete, (run, number)).context(WRITE)?;
+            }
+            insert_history(ledger, run, number, &history).context(WRITE)
+        })
+    }
+
     /// Commits a whole run from the archive with that digest. The caller holds its lease.
     pub fn import_run(
         &self,
@@ -36,15 +60,8 @@ impl Store {
         self.commit(|ledger| {
             Entry::new(IMPORTED, &run.id, &archive).insert(ledger)?;
             insert_run(ledger, run).context(WRITE)?;
-            add_trials(&|number, History { tries, verdicts, reviews, readings }| {
-                tries
-                    .iter()
-                    .try_for_each(|it| insert_try(ledger, &run.id, number, it))
-                    .context(WRITE)?;
-                verdicts
-                    .iter()
-                    .try_for_each(|it| insert_verdict(ledger, &run.id, number, it))
-                    .context(WRITE)?;
+            add_trials(&|number, history @ History { reviews, readings, .. }| {
+                insert_history(ledger, &run.id, number, history).context(WRITE)?;
                 reviews::insert(ledger, "reviews", &run.id, number, reviews)?;
                 reviews::insert(ledger, "readings", &run.id, number, readings)
             })
@@ -117,18 +134,22 @@ impl Store {
 
     /// The numbers ascend.
     fn histories_of(&self, run: &str, numbers: &[u32]) -> Result<Vec<History>> {
-        let mut all = vec![History::default(); numbers.len()];
-        let span = numbers.first().map_or(1, |it| *it)..=numbers.last().map_or(0, |it| *it);
-        let place = |number: u32| numbers.binary_search(&number).ok();
-        let mut reader = lock(&self.reader);
         // One snapshot, so that no verdict is seen without its try.
+        let mut reader = lock(&self.reader);
         let now = reader.savepoint().context(READ)?;
-        each(&now, "tries", run, &span, place, |at, it| add(&mut all[at].tries, it))?;
-        each(&now, "verdicts", run, &span, place, |at, it| add(&mut all[at].verdicts, it))?;
-        each(&now, "reviews", run, &span, place, |at, it| add(&mut all[at].reviews, it))?;
-        each(&now, "readings", run, &span, place, |at, it| add(&mut all[at].readings, it))?;
-        Ok(all)
+        read_histories(&now, run, numbers)
     }
+}
+
+fn read_histories(ledger: &Connection, run: &str, numbers: &[u32]) -> Result<Vec<History>> {
+    let mut all = vec![History::default(); numbers.len()];
+    let span = numbers.first().map_or(1, |it| *it)..=numbers.last().map_or(0, |it| *it);
+    let place = |number: u32| numbers.binary_search(&number).ok();
+    each(ledger, "tries", run, &span, place, |at, it| add(&mut all[at].tries, it))?;
+    each(ledger, "verdicts", run, &span, place, |at, it| add(&mut all[at].verdicts, it))?;
+    each(ledger, "reviews", run, &span, place, |at, it| add(&mut all[at].reviews, it))?;
+    each(ledger, "readings", run, &span, place, |at, it| add(&mut all[at].readings, it))?;
+    Ok(all)
 }
 
 /// Most trials have one record of each kind, and `push` alone would make room for four.
@@ -155,6 +176,12 @@ fn insert_run(ledger: &Connection, run: &Run) -> Inserted {
         "INSERT INTO runs (name, plan) VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET plan = ?2";
     ledger.execute(upsert, (&run.id, serde_json::to_string(run)?))?;
     Ok(())
+}
+
+/// Its tries and verdicts.
+fn insert_history(ledger: &Connection, run: &str, number: u32, history: &History) -> Inserted {
+    history.tries.iter().try_for_each(|it| insert_try(ledger, run, number, it))?;
+    history.verdicts.iter().try_for_each(|it| insert_verdict(ledger, run, number, it))
 }
 
 fn insert_try(ledger: &Connection, run: &str, number: u32, trial: &Trial) -> Inserted {

@@ -120,7 +120,9 @@ impl Dealer {
         let left = if is_mending { self.first } else { self.jobs } - self.dealt;
         let count = self.window.saturating_sub(out).min(left).min(MAX_BATCH);
         let least = self.window / if self.at_once.is_some() { 32 } else { 4 };
-        if self.stop.is_some() || count < least.min(left).clamp(1, MAX_BATCH) {
+        // A backlog must drain, since the workflow cannot continue as new with it.
+        let is_held = self.stop.is_some() || self.inbox.len() > MAX_PAGE;
+        if is_held || count < least.min(left).clamp(1, MAX_BATCH) {
             return None;
         }
         let jobs = self.dealt..self.dealt + count;
@@ -177,6 +179,17 @@ mod tests {
         assert_eq!(hands(&mut dealer.clone()), [(2, 34)]);
         dealer.stop = Some(Stop::Decided);
         assert!(hands(&mut dealer).is_empty() && dealer.is_over());
+    }
+
+    #[test]
+    fn nothing_is_dealt_while_results_come_faster_than_they_are_filed() {
+        let mut dealer = dealer(100_000, 0, Some(5000));
+        for (first, end) in hands(&mut dealer) {
+            dealer.hear(report(first, 0, first..end));
+        }
+        assert_eq!(hands(&mut dealer), []);
+        dealer.inbox.truncate(MAX_PAGE);
+        assert_eq!(hands(&mut dealer).len(), 10);
     }
 
     /// 1,000 workers with 16 places each, and trials that all take a minute.

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use trialrun_core::{Error, Event, Fault, History, Result, Run, Slot, Timestamp, Verdict};
-use trialrun_engine::remote::Step;
+use trialrun_core::{Error, Event, Fault, History, Result, Run, Slot, Status, Timestamp, Verdict};
+use trialrun_engine::remote::{Account, Step};
 use trialrun_store::Store;
 
 use crate::bucket::Bucket;
@@ -48,8 +48,34 @@ impl Collector<'_> {
         Ok(judged(&self.store.history(&self.run.id, job.number)?) > job.past.map_or(0, |it| it.1))
     }
 
+    /// Whether a worker that was given up may still be running this job, which is committed.
+    pub fn is_unsettled(&self, Outcome { job, end }: &Outcome) -> Result<bool> {
+        Ok(match end {
+            End::Ran { attempt, .. } => *attempt > 1,
+            End::Failed(_) => true,
+            End::Skipped { is_untouched: true, .. } => false,
+            End::Skipped { .. } => {
+                let history = self.store.history(&self.run.id, self.slot(*job)?.number)?;
+                history.verdicts.iter().any(|it| it.status == Status::Pending)
+            }
+        })
+    }
+
+    pub fn add_late_spending(&self, jobs: &BTreeSet<u32>) -> Result<()> {
+        let add = |job: &u32| {
+            let (papers, bucket) = (self.papers, &self.bucket.with(|_| false));
+            let all = match papers.accounts(*job, &papers.attempts(*job, bucket)?, bucket) {
+                Err(_) if bucket.saw_damage() => return Ok(()),
+                found => found?.1,
+            };
+            let number = self.slot(*job)?.number;
+            self.store.amend(&self.run.id, number, |it| Account::add_late_spending(&all, it))
+        };
+        each(Vec::from_iter(jobs), add).map(drop)
+    }
+
     fn events(&self, Outcome { job: index, end }: Outcome) -> Result<Vec<Event>> {
-        let Self { store, papers, bucket, .. } = *self;
+        let (store, papers, bucket) = (self.store, self.papers, &self.bucket.with(|_| false));
         let job = papers.job(index, bucket)?;
         if matches!(end, End::Skipped { is_untouched: true, .. }) || self.has(index)? {
             return Ok(Vec::new());
@@ -66,7 +92,8 @@ impl Collector<'_> {
             Step { trial: None, verdict }
         };
         let steps = match (settle(), end) {
-            (Err(error), _) if bucket.was_out() => return Err(error),
+            // An outage or a full disk passes, and the result is still there.
+            (Err(error), _) if !bucket.saw_damage() => return Err(error),
             (Err(error), _) => vec![fault(error.during("cannot collect it"))],
             (Ok(account), End::Failed(why)) if !account.is_final() => {
                 [account.steps, vec![fault(Error::new(why))]].concat()

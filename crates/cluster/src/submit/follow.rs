@@ -53,6 +53,12 @@ pub fn follow(
     let papers = match Papers::fetch(posting.order, &bucket) {
         // The bucket may have been emptied since, or be another.
         Err(_) if posting.is_collected => return Ok(()),
+        Err(error) if bucket.saw_damage() => {
+            let name = &run.id;
+            return Err(error.hint(format!(
+                "check the bucket; if its results are gone, give `trialrun cancel {name} --abandon`"
+            )));
+        }
         papers => papers?,
     };
     let id = format!("trialrun/{}/{}", run.id, posting.order.short());
@@ -93,6 +99,10 @@ impl Follower<'_> {
             return Ok(());
         }
         let (link, papers) = (self.link, self.collector.papers);
+        // A killed submitter may have started it, so long ago that Temporal has forgotten.
+        if link.bucket.has(&papers.key("standing"))? {
+            return Ok(());
+        }
         let options = WorkflowStartOptions::new(link.queue.clone(), id)
             .id_reuse_policy(WorkflowIdReusePolicy::RejectDuplicate)
             .build();
@@ -163,15 +173,18 @@ impl Follower<'_> {
 
     fn commit(&mut self, outcomes: Vec<Outcome>) -> Result<()> {
         self.ended.extend(outcomes.iter().map(|it| it.job));
-        let bucket = &self.collector.bucket.with(|_| false);
         let mut shown = Vec::new();
-        for event in (Collector { bucket, ..self.collector }).commit(outcomes)? {
+        for event in self.collector.commit(outcomes.clone())? {
             if let Event::Judged { slot, last: true, .. } = event {
                 shown.extend((!self.started.remove(&slot.number)).then_some(Event::Started(slot)));
             }
             shown.push(event);
         }
         (self.observer)(&shown);
+        for outcome in outcomes {
+            let is_unsettled = self.collector.is_unsettled(&outcome)?;
+            self.posting.unsettled.extend(is_unsettled.then_some(outcome.job));
+        }
         Ok(())
     }
 
@@ -271,6 +284,7 @@ impl Follower<'_> {
     fn count_spending(&mut self) -> Result<f64> {
         let Collector { store, run, papers, bucket } = self.collector;
         self.tallies.refresh(papers, bucket)?;
+        self.collector.add_late_spending(&self.posting.unsettled)?;
         let spent: f64 = self.tallies.all().map(|it| it.1.spent_usd).sum();
         if spent > 0.0 { keep_spent(store, run, papers.order.spent_usd + spent) } else { Ok(0.0) }
     }

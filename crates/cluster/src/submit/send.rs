@@ -77,6 +77,7 @@ pub fn send(submitter: &Submitter, plan: &Consignment) -> Result<Posting> {
         is_started: false,
         pages: 0,
         jobs: 0,
+        unsettled: BTreeSet::new(),
         is_collected: false,
     })
 }

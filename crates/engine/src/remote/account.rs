@@ -98,6 +98,35 @@ impl Account {
         steps
     }
 
+    /// Adds to a collected history what `all` have paid for since, and says whether they have.
+    /// The try and the verdict that count stay the newest.
+    pub fn add_late_spending(all: &[Self], history: &mut History) -> bool {
+        let History { tries, verdicts, readings, .. } = history;
+        let known = verdicts.len();
+        for Step { trial, verdict } in Self::settle(None, all) {
+            let is_news = match trial {
+                None => verdicts.iter().all(|it| it.at != verdict.at),
+                Some(late) => match tries.iter_mut().find(|it| it.started == late.started) {
+                    Some(known) if known.usage.calls < late.usage.calls => {
+                        known.usage = late.usage;
+                        true
+                    }
+                    Some(_) => false,
+                    // A reading names its try by its place.
+                    None if !readings.is_empty() => false,
+                    None => {
+                        tries.insert(tries.len().saturating_sub(1), late);
+                        true
+                    }
+                },
+            };
+            if is_news {
+                verdicts.insert(verdicts.len().saturating_sub(1), verdict);
+            }
+        }
+        verdicts.len() > known
+    }
+
     pub fn after(&self, mut past: History) -> History {
         past.tries.extend(self.steps.iter().filter_map(|it| it.trial.clone()));
         past.verdicts.extend(self.steps.iter().map(|it| it.verdict.clone()));
@@ -155,6 +184,23 @@ mod tests {
         winner.steps.splice(..0, Account::settle(None, &[when_cut_off]));
         let all = [scored(0, 4, 2, 1.0), winner.clone()];
         assert_eq!(totals(Account::settle(Some(&winner), &all)), (Some(0.0), 9, 3));
+    }
+
+    #[test]
+    fn what_a_try_spends_after_its_trial_was_collected_is_added_once() {
+        for when_cut_off in [vec![(at(0), calls(1))], vec![]] {
+            let winner = scored(10, 5, 1, 0.0);
+            let early = [Account { metered: when_cut_off, ..blank() }, winner.clone()];
+            let steps = Account::settle(Some(&winner), &early);
+            let mut history = Account { steps, ..blank() }.after(History::default());
+            assert!(!Account::add_late_spending(&early, &mut history));
+            let all = [scored(0, 4, 2, 1.0), winner];
+            assert!(Account::add_late_spending(&all, &mut history));
+            assert!(!Account::add_late_spending(&all, &mut history));
+            let tries = Vec::from_iter(history.tries.iter().map(|it| (it.started, it.usage.calls)));
+            assert_eq!(tries, [(at(0), 4), (at(10), 5)]);
+            assert_eq!((history.score(), history.judge_usage().calls), (Some(0.0), 3));
+        }
     }
 
     #[test]

@@ -6,6 +6,8 @@ mod consent;
 mod host;
 mod send;
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use trialrun_core::{Digest, Error, Result, Run};
 use trialrun_store::Store;
@@ -45,6 +47,9 @@ pub struct Posting {
     pub pages: u32,
     /// How many jobs those told of.
     pub jobs: u32,
+    /// The collected jobs that a lost worker may still be spending on.
+    #[serde(default)]
+    pub unsettled: BTreeSet<u32>,
     pub is_collected: bool,
 }
 
@@ -61,9 +66,22 @@ impl Posting {
         store.keep_memo(Self::key(run), self)
     }
 
+    /// Nothing, unless results are still to come.
+    pub fn open(store: &Store, run: &Run) -> Result<Option<Self>> {
+        Ok(Self::of(store, run)?.filter(|it| !it.is_collected))
+    }
+
+    /// Gives up the results that are still to come, and says whether there were any.
+    pub fn abandon(store: &Store, name: &str) -> Result<bool> {
+        let _lease = store.lease(name)?;
+        let run = store.run(Some(name))?;
+        let Some(open) = Self::open(store, &run)? else { return Ok(false) };
+        Self { is_collected: true, ..open }.keep(store, &run).map(|()| true)
+    }
+
     /// Whatever else wrote to the run now would do work twice, or be overtaken by older results.
     pub(crate) fn refuse_open(store: &Store, run: &Run) -> Result<()> {
-        let Some(open) = Self::of(store, run)?.filter(|it| !it.is_collected) else { return Ok(()) };
+        let Some(open) = Self::open(store, run)? else { return Ok(()) };
         let (name, address) = (&run.id, open.address);
         Err(Error::new(format!("run `{name}` has results to come from the cluster at {address}"))
             .hint(format!("`trialrun resume {name}` collects them, and `cancel` stops it")))

@@ -77,7 +77,10 @@ impl Plan<'_> {
             is_race: referee.is_some(),
             pace,
         };
-        cluster.send(&consignment)?.keep(&self.engine.store, &self.run)?;
+        let (posting, store) = (cluster.send(&consignment)?, &self.engine.store);
+        // Results are filed by their numbers, so the plan that gives those must be stored first.
+        store.record(&self.run.id, std::slice::from_ref(&began))?;
+        posting.keep(store, &self.run)?;
         emitter.emit(began);
         Ok(())
     }

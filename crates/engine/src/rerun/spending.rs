@@ -68,10 +68,22 @@ pub struct Spent {
 }
 
 pub fn spent(store: &Store, run: &Run, histories: &[History]) -> Result<Spent> {
-    let own_tries = histories.iter().flat_map(|it| &it.tries).filter(|it| it.reused_from.is_none());
-    let grading = histories.iter().flat_map(|it| &it.verdicts).map(|it| it.usage);
-    let recorded: f64 =
-        own_tries.map(|it| it.usage).chain(grading).flat_map(|it| it.cost_usd).sum();
+    with_tally(store, run, histories.iter().map(own_cost_usd).sum())
+}
+
+/// The same, with few histories in memory at once.
+fn spent_in_store(store: &Store, run: &Run) -> Result<Spent> {
+    let costs = store.trials(&run.id, run.slots()).map(|it| it.map(|it| own_cost_usd(&it.1)));
+    with_tally(store, run, costs.sum::<Result<f64>>()?)
+}
+
+fn own_cost_usd(history: &History) -> f64 {
+    let own_tries = history.tries.iter().filter(|it| it.reused_from.is_none());
+    let grading = history.verdicts.iter().map(|it| it.usage);
+    own_tries.map(|it| it.usage).chain(grading).flat_map(|it| it.cost_usd).sum()
+}
+
+fn with_tally(store: &Store, run: &Run, recorded: f64) -> Result<Spent> {
     let total_usd = Tally::load(store, run)?.total_usd.max(recorded);
     Ok(Spent { total_usd, unrecorded_usd: total_usd - recorded })
 }
@@ -129,11 +141,11 @@ pub fn keep_spent(store: &Store, run: &Run, total_usd: f64) -> Result<f64> {
     if total_usd > kept.total_usd {
         store.keep_memo(Tally::key(run), &Tally { total_usd, ..kept })?;
     }
-    spent(store, run, &store.histories(run)?).map(|it| it.unrecorded_usd)
+    spent_in_store(store, run).map(|it| it.unrecorded_usd)
 }
 
 /// All that counts against the budget of the run of that name.
 pub fn spent_usd(store: &Store, name: &str) -> Result<f64> {
     let run = store.run(Some(name))?;
-    spent(store, &run, &store.histories(&run)?).map(|it| it.total_usd)
+    spent_in_store(store, &run).map(|it| it.total_usd)
 }

@@ -1,5 +1,6 @@
 use serde_json::json;
 use trialrun_engine::keep::cancel;
+use trialrun_engine::remote::Posting;
 
 use super::cluster::{ClusterFlags, open_posting};
 use crate::exit::{Exit, Outcome};
@@ -9,14 +10,25 @@ use crate::project::Project;
 pub struct Args {
     /// The run to stop
     run: String,
+
+    /// For a cluster that is gone: tell it nothing, and give up the results not yet collected
+    #[arg(long)]
+    abandon: bool,
 }
 
-pub fn run(Args { run }: Args, project: &Project) -> Outcome {
+pub fn run(Args { run, abandon }: Args, project: &Project) -> Outcome {
     let store = project.store()?;
     let process = cancel(&store, &run)?;
-    let posting = open_posting(&store, &run)?;
-    if posting.is_some() {
-        let cluster = ClusterFlags::default().connect(project, posting.as_ref())?;
+    // A run that was stopped while it was being prepared is not in the store.
+    let posting = if store.has_run(&run)? { open_posting(&store, &run)? } else { None };
+    if posting.is_some() && abandon {
+        Posting::abandon(&store, &run)?;
+    } else if posting.is_some() {
+        let cluster = ClusterFlags::default().connect(project, posting.as_ref());
+        let cluster = cluster.map_err(|error| {
+            let hint = error.hint.iter().map(|it| format!("{it}; ")).collect::<String>();
+            error.hint(format!("{hint}if the cluster is gone, give --abandon"))
+        })?;
         let engine = project.engine_on(cluster, store, &Default::default())?;
         engine.cancel();
         engine.collect(&run, &mut |_| {})?;
@@ -25,6 +37,7 @@ pub fn run(Args { run }: Args, project: &Project) -> Outcome {
     let document = json!({ "run": run, "cancelled": cancelled, "process": process });
     project.print(&document, || match process {
         Some(process) => format!("Stopped process {process}, which was writing run {run}"),
+        None if cancelled && abandon => format!("Run {run} no longer waits for the cluster"),
         None if cancelled => format!("Stopped run {run} on the cluster, and collected its results"),
         None => format!("No process is writing run {run}"),
     })?;

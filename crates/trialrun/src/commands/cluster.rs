@@ -81,7 +81,7 @@ impl ClusterFlags {
 
 /// Where the run's trials were sent, if results are still to come from there.
 pub fn open_posting(store: &Store, run: &str) -> Result<Option<Posting>> {
-    Ok(Posting::of(store, &store.run(Some(run))?)?.filter(|it| !it.is_collected))
+    Posting::open(store, &store.run(Some(run))?)
 }
 
 fn incomplete() -> Error {

@@ -1,6 +1,7 @@
 //! Runs on several workers, against a real Temporal server and a real S3 server.
 
 mod chaos;
+mod collecting;
 mod control;
 mod errors;
 mod inputs;

@@ -182,8 +182,19 @@ fn begin(bench: &Workbench, request: &Request, run: &str, arguments: Vec<String>
 
 fn cancel(bench: &Workbench, request: &Request) -> Answered {
     let run = &request.parts[0];
-    let process = keep::cancel(&bench.store()?, run)?;
-    request.done(ui::run_url(run), json!({ "cancelled": process.is_some() }))
+    let store = bench.store()?;
+    let mut cancelled = keep::cancel(&store, run)?.is_some();
+    if store.has_run(run)? && bench.watch.is_on_cluster(&store.run(Some(run))?)? {
+        let arguments = ["cancel".into(), "--".into(), run.clone()];
+        cancelled |= bench.jobs.ask::<Cancellation>(&arguments)?.cancelled;
+    }
+    request.done(ui::run_url(run), json!({ "cancelled": cancelled }))
+}
+
+/// As `trialrun cancel --json` has it.
+#[derive(serde::Deserialize)]
+struct Cancellation {
+    cancelled: bool,
 }
 
 fn keep_key(bench: &Workbench, request: &Request) -> Answered {

@@ -56,12 +56,15 @@ pub struct Open {
     pub results: Arc<Results>,
     pub progress: Arc<Progress>,
     job: Option<Job>,
+    /// It goes on there, and nothing here is collecting it.
+    is_on_cluster: bool,
 }
 
 impl Open {
     pub fn load(bench: &Workbench, name: &str) -> Result<Self> {
         let (progress, results) = (bench.watch.progress(name)?, bench.watch.results(name)?);
-        Ok(Self { results, progress, job: bench.jobs.get(name) })
+        let is_on_cluster = !progress.live && bench.watch.is_on_cluster(&results.run)?;
+        Ok(Self { results, progress, job: bench.jobs.get(name), is_on_cluster })
     }
 
     pub fn screen(&self, tab: &str, body: Markup) -> Screen {
@@ -92,11 +95,15 @@ impl Open {
             div.head {
                 h1 { (ui::line(&run.id)) }
                 @if progress.live { (ui::live()) }
+                @else if self.is_on_cluster { span.badge { "on the cluster" } }
                 @else if is_complete { span.badge { "finished" } }
                 @else { span.badge.suspect { "stopped" } }
                 span.spacer {}
                 @if progress.live {
                     (cancel_button(&run.id))
+                } @else if self.is_on_cluster {
+                    (cancel_button(&run.id))
+                    (ui::action(&resume, html! { button.primary #resume { "Follow" } }))
                 } @else {
                     @if faults > 0 {
                         (ui::action(&resume, html! {
