@@ -2,13 +2,13 @@
 //!
 //! ```text
 //! blobs/DIGEST                       orders, tasks, lists of jobs, layers and large blobs
-//! orders/ORDER/accounts/JOB/ATTEMPT  what one worker did with one trial
+//! orders/ORDER/accounts/JOB/ATTEMPT  what one worker did with one trial; ATTEMPT.open meanwhile
 //! orders/ORDER/pages/NUMBER          the outcomes that count, in the order of their coming
 //! orders/ORDER/tallies/WORKER        what a worker has spent, and is running
 //! orders/ORDER/standing              what all have spent, and whether to stop
 //! ```
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +21,7 @@ use crate::parcel::Parcel;
 
 pub const JOBS_IN_A_LIST: usize = 1000;
 const LISTS_KEPT: usize = 128;
+const OPEN: &str = ".open";
 
 /// The trials of one `run` or `resume`.
 #[derive(Serialize, Deserialize)]
@@ -156,16 +157,16 @@ impl Papers {
         self.key(format_args!("pages/{number}"))
     }
 
-    pub fn account(&self, job: u32, attempt: u32) -> String {
-        self.key(format_args!("accounts/{job}/{attempt}"))
+    /// A write that was given up may still arrive, so an open one is not in a closed one's place.
+    pub fn account(&self, job: u32, attempt: u32, is_closed: bool) -> String {
+        self.key(format_args!("accounts/{job}/{attempt}{}", if is_closed { "" } else { OPEN }))
     }
 
     /// The attempts at the job that have left an account, oldest first.
     pub fn attempts(&self, job: u32, bucket: &Bucket) -> Result<Vec<u32>> {
         let names = bucket.list(&self.key(format_args!("accounts/{job}")))?;
-        let mut attempts = Vec::from_iter(names.iter().filter_map(|it| it.0.parse::<u32>().ok()));
-        attempts.sort_unstable();
-        Ok(attempts)
+        let attempts = names.iter().filter_map(|it| it.0.trim_end_matches(OPEN).parse().ok());
+        Ok(Vec::from_iter(BTreeSet::<u32>::from_iter(attempts)))
     }
 
     pub fn accounts(
@@ -175,10 +176,13 @@ impl Papers {
         bucket: &Bucket,
     ) -> Result<(Vec<Parcel>, Vec<Account>)> {
         let fetch = |attempt: &u32| {
-            let key = self.account(job, *attempt);
-            let parcel = Parcel::fetch_from(&key, bucket)?;
-            let account: Account = parcel.record().map_err(|_| bucket.damaged(&key))?;
-            Ok((parcel, account))
+            let keys = [true, false].map(|is_closed| self.account(job, *attempt, is_closed));
+            for key in &keys {
+                let Some(parcel) = Parcel::fetch_from(key, bucket)? else { continue };
+                let account: Account = parcel.record().map_err(|_| bucket.damaged(key))?;
+                return Ok((parcel, account));
+            }
+            Err(bucket.damaged(&keys[0]))
         };
         attempts.iter().map(fetch).collect()
     }
@@ -202,5 +206,35 @@ impl Papers {
         let counts = place.map(|it| &all[it]);
         let is_closed = counts.is_some_and(|it| it.is_closed);
         Ok(Account { steps: Account::settle(counts, &all), is_closed, ..Account::default() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_that_arrives_late_does_not_undo_a_finished_trial() {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let (bucket, folder) = (Bucket::in_memory(&runtime), tempfile::tempdir().unwrap());
+        let store = trialrun_store::Store::create(folder.path()).unwrap();
+        let now = Timestamp::now();
+        let order = serde_json::json!({
+            "build": "", "sent": now, "kits": [], "installs": [], "lists": [], "jobs": 1,
+            "first": 0, "max_retries": 0, "patience_sec": 60, "spent_usd": 0,
+            "run": {
+                "id": "r", "created": now, "version": "", "tasks": [], "agents": [], "waves": [],
+                "seed": 0, "settings": trialrun_core::Settings::default(),
+            },
+        });
+        let (digest, order) = (Digest::of(b""), serde_json::from_value(order).unwrap());
+        let papers = Papers { digest, order, lists: Mutex::default() };
+        for (attempt, is_closed) in [(1, false), (2, true), (2, false)] {
+            let account = Account { is_closed, ..Account::default() };
+            let parcel = Parcel::pack(&account, &BTreeSet::new(), &store, &bucket).unwrap();
+            parcel.send_to(&papers.account(0, attempt, is_closed), &bucket).unwrap();
+        }
+        let all = papers.accounts(0, &papers.attempts(0, &bucket).unwrap(), &bucket).unwrap().1;
+        assert_eq!(Vec::from_iter(all.iter().map(|it| it.is_closed)), [false, true]);
     }
 }

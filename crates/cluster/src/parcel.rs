@@ -75,18 +75,16 @@ impl Parcel {
         self.send_to(&key(digest), bucket).map(|()| digest)
     }
 
-    pub fn fetch_from(key: &str, bucket: &Bucket) -> Result<Self> {
-        let (packed, mut bytes) = (bucket.get(key)?.unwrap_or_default(), Vec::new());
+    pub fn fetch_from(key: &str, bucket: &Bucket) -> Result<Option<Self>> {
+        let (Some(packed), mut bytes) = (bucket.get(key)?, Vec::new()) else { return Ok(None) };
         let read = zstd::Decoder::new(&packed[..])
             .and_then(|it| it.take(MAX_PARCEL_BYTES).read_to_end(&mut bytes));
-        read.ok().filter(|it| *it > 0).map(|_| Self(bytes)).ok_or_else(|| bucket.damaged(key))
+        read.map(|_| Some(Self(bytes))).map_err(|_| bucket.damaged(key))
     }
 
     pub fn fetch(digest: Digest, bucket: &Bucket) -> Result<Self> {
         let parcel = Self::fetch_from(&key(digest), bucket)?;
-        (Digest::of(&parcel.0) == digest)
-            .then_some(parcel)
-            .ok_or_else(|| bucket.damaged(&key(digest)))
+        parcel.filter(|it| Digest::of(&it.0) == digest).ok_or_else(|| bucket.damaged(&key(digest)))
     }
 
     /// Its record, fetching and unpacking it unless `store` has done so before.

@@ -210,7 +210,8 @@ impl<'a> Visit<'a> {
     fn file(&self, account: &Account, bucket: &Bucket) -> Result<()> {
         let store = &self.shelf.store;
         let parcel = Parcel::pack(account, &account.blobs(store)?, store, bucket)?;
-        parcel.send_to(&self.stint.papers.account(self.index, self.attempt), bucket)
+        let key = self.stint.papers.account(self.index, self.attempt, account.is_closed);
+        parcel.send_to(&key, bucket)
     }
 
     fn log(&self, what: &str) {

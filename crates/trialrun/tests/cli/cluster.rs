@@ -5,6 +5,7 @@ mod collecting;
 mod control;
 mod errors;
 mod inputs;
+mod kinds;
 mod model;
 mod relay;
 mod secrets;

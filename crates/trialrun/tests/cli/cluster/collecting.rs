@@ -7,6 +7,7 @@ use serde_json::json;
 use super::relay::Relay;
 use super::{Model, Servers, Worker, machine, submitter, task};
 use crate::runs::{Running, column, eventually, histories};
+use crate::support::Project;
 use crate::web::Workbench;
 
 #[test]
@@ -74,4 +75,19 @@ fn a_run_that_is_away_is_kept_until_it_is_collected_cancelled_or_abandoned() {
     project.run("resume lost").expect(3).says("--abandon");
     project.run("cancel lost --abandon").expect(0);
     assert_eq!(column(&project.json("resume lost --local", 0), "score"), [1.0]);
+}
+
+#[test]
+fn a_run_that_the_store_does_not_know_yet_has_nothing_to_collect() {
+    let project = Project::new();
+    project.task("t");
+    project.write("slow/agent.toml", "version = '1'\ninstall = 'sleep 600'\ncommand = 'true'");
+    let project = {
+        let cache = project.path("cache");
+        project.env("TRIALRUN_CACHE", cache.display())
+    };
+    let preparing = Running::start(&project, "run tasks -a slow --name r");
+    eventually("it installs", || preparing.said().contains("install"));
+    assert_eq!(project.json("cancel r", 0)["cancelled"], true);
+    preparing.finish().expect(130);
 }
