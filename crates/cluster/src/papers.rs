@@ -205,7 +205,11 @@ impl Papers {
         place.iter().try_for_each(|it| parcels[*it].unpack(store, bucket))?;
         let counts = place.map(|it| &all[it]);
         let is_closed = counts.is_some_and(|it| it.is_closed);
-        Ok(Account { steps: Account::settle(counts, &all), is_closed, ..Account::default() })
+        // So that the agent gets no fresh start at a world that it has seen.
+        let journal = all.last().and_then(|it| it.journal).filter(|_| accepted.is_none());
+        journal.and(parcels.last()).map_or(Ok(()), |it| it.unpack(store, bucket))?;
+        let steps = Account::settle(counts, &all);
+        Ok(Account { steps, journal, is_closed, ..Account::default() })
     }
 }
 

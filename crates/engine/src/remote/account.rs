@@ -20,6 +20,9 @@ pub struct Account {
     pub steps: Vec<Step>,
     /// What each try had used when it was last looked at, by when it started.
     pub metered: Vec<(Timestamp, Usage)>,
+    /// The action log of its world, where that is newer than any in `steps`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal: Option<Digest>,
     /// The worker has no more to add.
     pub is_closed: bool,
 }
@@ -134,7 +137,14 @@ impl Account {
     }
 
     pub fn blobs(&self, store: &Store) -> Result<BTreeSet<Digest>> {
-        references::of_history(&self.after(History::default()), store)
+        let mut history = self.after(History::default());
+        history.tries.extend(self.journal_as_try());
+        references::of_history(&history, store)
+    }
+
+    /// Worlds look for their logs in tries.
+    pub(super) fn journal_as_try(&self) -> Option<Trial> {
+        self.journal.map(|log| Trial { episode: Some(log), ..Trial::default() })
     }
 }
 

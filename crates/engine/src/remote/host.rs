@@ -5,7 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use trialrun_core::{Digest, Error, Event, History, Result, Run, Settings, Slot, Task, Wave};
+use trialrun_core::{
+    Blobs, Digest, Error, Event, History, Result, Run, Settings, Slot, Task, Wave,
+};
 use trialrun_gateway::Gateway;
 use trialrun_judge::Kernels;
 use trialrun_sandbox::{Image, Native, free_memory_mb};
@@ -24,6 +26,7 @@ use crate::variables::Variables;
 use crate::{Engine, Machine, install};
 
 const INTERVAL: Duration = Duration::from_millis(200);
+const SHORT_LOG_BYTES: usize = 64 << 10;
 
 pub struct Host {
     machine: Machine,
@@ -132,9 +135,10 @@ impl Host {
         // A world goes on from its earlier tries, and looks for them in the ledger.
         let recorded = errand.task.world.is_some().then(|| run.id.clone());
         if let Some(name) = &recorded {
-            let steps = history.tries.iter().map(|it| Event::Judged {
+            let tries = history.tries.into_iter().chain(account.journal_as_try());
+            let steps = tries.map(|it| Event::Judged {
                 slot,
-                trial: Some(it.clone().into()),
+                trial: Some(it.into()),
                 verdict: Default::default(),
                 last: false,
             });
@@ -148,14 +152,21 @@ impl Host {
                 let Event::Judged { trial, verdict, .. } = event.clone() else { continue };
                 let (mut account, mut trial) = (account(), trial.map(|it| *it));
                 trial.iter_mut().for_each(|it| it.worker = Some(account.worker.clone()));
+                account.journal.take_if(|_| trial.as_ref().is_some_and(|it| it.episode.is_some()));
                 account.steps.push(Step { trial, verdict: *verdict });
             }
         };
         engine.stream(recorded.as_deref(), &mut take, |emitter| {
             let max_retries = errand.max_retries;
             let plan = self.plan(&engine, shared, run, errand, emitter)?;
-            let look = || {
+            let (blobs, mut least) = (&*plan.blobs, 0);
+            let mut look = || {
                 let mut account = account();
+                if let Some(log) = emitter.journals.read(slot, least) {
+                    // A log travels whole, so a long one does so only as it grows by a part.
+                    least = log.len() + 1 + log.len().saturating_sub(SHORT_LOG_BYTES) / 16;
+                    account.journal = blobs.put(&log).ok().or(account.journal);
+                }
                 for ((_, started), usage) in emitter.meters.read() {
                     account.metered.retain(|it| it.0 != started);
                     account.metered.push((started, usage));

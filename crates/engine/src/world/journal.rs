@@ -109,6 +109,15 @@ impl Journals {
         Ok((log, Journal { file, blobs }, snapshot))
     }
 
+    /// The whole lines of a log that is being written, once it has at least so many bytes.
+    pub fn read(&self, slot: Slot, least: usize) -> Option<Vec<u8>> {
+        let path = self.lock().get(&slot.number)?.clone();
+        fs::metadata(&path).ok().filter(|it| it.len() >= least as u64)?;
+        let mut log = fs::read(path).ok()?;
+        log.truncate(memchr::memrchr(b'\n', &log)? + 1);
+        Some(log)
+    }
+
     pub fn forget(&self, committed: &[Event]) {
         for event in committed {
             if let Event::Judged { slot, trial: Some(trial), .. } = event

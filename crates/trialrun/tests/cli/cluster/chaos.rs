@@ -154,8 +154,8 @@ fn chaos(Size { tasks, attempts, slots }: Size) {
 
     let spent = trialrun_engine::rerun::spent_usd(&store(&project), "r").unwrap();
     assert_eq!((spent / USD_A_CALL).round() as u64, model.calls(), "{said}");
-    let in_trials: u64 = all.iter().map(|it| it.usage().calls).sum();
-    assert!(in_trials == model.calls() || said.contains("calls that no trial shows"), "{said}");
+    let in_trials: u64 = all.iter().map(|it| it.usage().calls - it.usage().unmetered_calls).sum();
+    assert_eq!(in_trials, model.calls(), "{said}");
     let repeated = model.calls() as usize - 2 * tasks * attempts;
     assert!(repeated >= killed.len() + 2 * cut_off.len(), "{repeated}");
     eprintln!("{} calls, {repeated} of them in lost tries; {in_trials} in trials", model.calls());

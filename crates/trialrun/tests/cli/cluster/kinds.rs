@@ -1,10 +1,12 @@
 //! Each kind of task gets the verdict on a worker that it gets here.
 
+use rustix::process::Signal;
 use serde_json::json;
+use trialrun_core::Blobs;
 use trialrun_scripted::{Answer, Server};
 
 use super::{SMALL, Servers, Worker, machine, submitter, task};
-use crate::runs::column;
+use crate::runs::{Running, column, eventually, histories, store};
 use crate::support::{Project, grade};
 
 fn write_tasks(project: &Project) {
@@ -67,4 +69,24 @@ fn worlds_phases_sidecars_separate_judges_and_rubrics_travel() {
     assert!(scores.chunks(2).all(|it| it[0].as_f64() > it[1].as_f64()), "{scores:?}");
     // All that a verdict rests on has come back.
     assert_eq!(column(&project.json("regrade r", 0), "score"), scores);
+}
+
+#[test]
+fn a_world_goes_on_from_where_its_worker_was_killed() {
+    let Some(servers) = Servers::start() else { return };
+    let first = machine(&servers).env("WAIT", 600).env("TRIALRUN_ALLOW_ENV", "WAIT");
+    let second = machine(&servers);
+    let project = submitter(&servers).env("TRIALRUN_WORKER_PATIENCE_SEC", 8);
+    write_tasks(&project);
+    project.write("idle/agent.toml", "command = 'sleep $WAIT'\nenv.WAIT = '${WAIT:-0}'");
+    let a = Worker::start(&first, "a", 1);
+    let submitting = Running::start(&project, "run tasks/world -a idle --name r");
+    eventually("its log is filed", || servers.keys().iter().any(|it| it.ends_with(".open")));
+    a.process.signal(Signal::KILL);
+    let _b = Worker::start(&second, "b", 1);
+    submitting.finish().expect(0);
+    let last = histories(&project, "r").remove(0).tries.pop().unwrap();
+    let log = String::from_utf8(store(&project).get(last.episode.unwrap()).unwrap()).unwrap();
+    assert!(last.worker.unwrap() == "b" && log.contains("\"resumed\""), "{log}");
+    project.run("export r -o r.tar.zst").expect(0);
 }
