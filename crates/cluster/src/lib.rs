@@ -15,10 +15,10 @@
 extern crate futures_util as futures;
 
 mod bucket;
+mod bundle;
 mod flow;
+mod layout;
 mod link;
-mod papers;
-mod parcel;
 mod submit;
 mod tallies;
 mod worker;

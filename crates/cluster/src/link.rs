@@ -18,7 +18,7 @@ use trialrun_core::{Context, Digest, Error, Result};
 use trialrun_engine::remote::Lookup;
 
 use crate::bucket::Bucket;
-use crate::papers::build;
+use crate::layout::build;
 
 const PATIENCE: Duration = Duration::from_secs(15);
 

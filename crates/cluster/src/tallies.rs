@@ -9,8 +9,8 @@ use trialrun_core::{Result, Timestamp};
 use trialrun_engine::remote::in_parallel;
 
 use crate::bucket::Bucket;
+use crate::layout::StoredOrder;
 use crate::lock;
-use crate::papers::Papers;
 
 const REQUESTS_AT_ONCE: usize = 16;
 
@@ -26,12 +26,12 @@ pub struct Tally {
 pub struct Tallies(BTreeMap<String, (Option<String>, Tally)>);
 
 impl Tallies {
-    pub fn refresh(&mut self, papers: &Papers, bucket: &Bucket) -> Result<()> {
-        let mut changed = bucket.list(&papers.key("tallies"))?;
+    pub fn refresh(&mut self, stored: &StoredOrder, bucket: &Bucket) -> Result<()> {
+        let mut changed = bucket.list(&stored.key("tallies"))?;
         changed
             .retain(|(name, tag)| tag.is_none() || self.0.get(name).is_none_or(|it| it.0 != *tag));
         let read = each(changed, |(name, tag)| {
-            let tally = bucket.get_json(&papers.key(format_args!("tallies/{name}")))?;
+            let tally = bucket.get_json(&stored.key(format_args!("tallies/{name}")))?;
             Ok((name, (tag, tally.unwrap_or_default())))
         })?;
         self.0.extend(read);

@@ -25,7 +25,7 @@ impl Engine {
         let _lease = self.store.lease(name)?;
         let before = self.store.run(Some(name))?;
         crate::keep::reported::refuse_outsiders(&before.agents)?;
-        crate::remote::Posting::refuse_open(&self.store, &before)?;
+        crate::remote::Submission::refuse_open(&self.store, &before)?;
         let histories = self.store.histories(&before)?;
         self.stream(Some(name), observer, |emitter| {
             let tasks = before

@@ -11,7 +11,7 @@ const HALTING_STREAK: usize = 8;
 
 /// All that these rules need of a verdict. It holds no text.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Gist {
+pub struct VerdictSummary {
     pub status: Status,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     score: Option<f64>,
@@ -20,7 +20,7 @@ pub struct Gist {
     fault: Option<(Cause, [u8; 4])>,
 }
 
-impl Gist {
+impl VerdictSummary {
     pub fn of(verdict: &Verdict) -> Self {
         // A value out of range is kept, and needs nothing run again.
         let fault = verdict.fault.as_ref().filter(|_| verdict.metrics.is_empty()).map(|fault| {
@@ -54,8 +54,8 @@ impl Referee {
         self.marks.insert(number, Mark::Pending);
     }
 
-    pub fn note(&mut self, number: u32, gist: Gist) {
-        self.marks.insert(number, Mark::new(gist.status, gist.score));
+    pub fn note(&mut self, number: u32, summary: VerdictSummary) {
+        self.marks.insert(number, Mark::new(summary.status, summary.score));
     }
 
     /// By what it was told alone.
@@ -87,9 +87,9 @@ pub struct Streak {
 impl Streak {
     /// Says whether the run should halt. A broken image or judge is its own task's trouble,
     /// so it halts only a run in which nothing has worked.
-    pub fn extend(&mut self, gist: Gist) -> bool {
-        self.any_scored |= gist.score.is_some();
-        let Some((cause, kind)) = gist.fault else {
+    pub fn extend(&mut self, summary: VerdictSummary) -> bool {
+        self.any_scored |= summary.score.is_some();
+        let Some((cause, kind)) = summary.fault else {
             self.length = 0;
             return false;
         };

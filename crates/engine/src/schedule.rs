@@ -10,7 +10,7 @@ use trialrun_sandbox::free_memory_mb;
 use crate::admission::{Admission, Need};
 use crate::holdout::told;
 use crate::plan::Plan;
-use crate::rules::{Gist, Referee, Streak, budget_spent};
+use crate::rules::{Referee, Streak, VerdictSummary, budget_spent};
 use crate::stream::Emitter;
 use crate::trial::{Driver, Job, Work};
 
@@ -91,9 +91,9 @@ impl Plan<'_> {
             }
             let verdict =
                 Driver { plan: self, emitter, slot, max_retries: pace.max_retries }.drive(work);
-            let gist = Gist::of(&verdict);
-            referee.iter().for_each(|it| lock(it).note(slot.number, gist));
-            if let (true, Some(fault)) = (lock(&streak).extend(gist), &verdict.fault) {
+            let summary = VerdictSummary::of(&verdict);
+            referee.iter().for_each(|it| lock(it).note(slot.number, summary));
+            if let (true, Some(fault)) = (lock(&streak).extend(summary), &verdict.fault) {
                 emitter.halt(Streak::explain(told(fault, &self.run.tasks[slot.task])));
             }
             true

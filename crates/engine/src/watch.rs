@@ -106,7 +106,7 @@ impl Watch {
 
     /// Whether a cluster has results of the run that are not collected yet.
     pub fn is_on_cluster(&self, run: &Run) -> Result<bool> {
-        crate::remote::Posting::open(&self.store, run).map(|it| it.is_some())
+        crate::remote::Submission::open(&self.store, run).map(|it| it.is_some())
     }
 
     /// The newest first.

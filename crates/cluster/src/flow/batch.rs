@@ -9,10 +9,10 @@ use temporalio_sdk::{
     WorkflowContext, WorkflowResult,
 };
 
-use super::dealer::{Hand, Report};
+use super::dealer::{BatchInput, Report};
 use super::{FOR_EVER, Run, again_and_again, pause, regardless, trial_queue};
-use crate::papers::{End, Outcome};
-use crate::worker::Hands;
+use crate::layout::{End, Outcome};
+use crate::worker::TrialActivity;
 
 const MAX_FAILURE_CHARS: usize = 200;
 
@@ -25,19 +25,26 @@ impl Batch {
     #[run(name = "trialrun.Batch")]
     pub async fn run(
         context: &mut WorkflowContext<Self>,
-        input: (String, Hand),
+        input: (String, BatchInput),
     ) -> WorkflowResult<()> {
-        let (run, hand) = (context.external_workflow(input.0, None), input.1);
+        let (run, batch) = (context.external_workflow(input.0, None), input.1);
         let schedule = |job: u32| {
             let options = ActivityOptions::with_start_to_close_timeout(FOR_EVER)
                 .task_queue(trial_queue(context.task_queue()))
-                .heartbeat_timeout(Duration::from_secs(hand.patience_sec.into()))
+                .heartbeat_timeout(Duration::from_secs(batch.patience_sec.into()))
                 .retry_policy(again_and_again())
                 .cancellation_type(ActivityCancellationType::WaitCancellationCompleted)
                 .build();
-            (job, Box::pin(context.execute_activity(Hands::trial, (hand.order, job), options)))
+            (
+                job,
+                Box::pin(context.execute_activity(
+                    TrialActivity::trial,
+                    (batch.order, job),
+                    options,
+                )),
+            )
         };
-        let (mut out, mut number) = (Vec::from_iter(hand.jobs.clone().map(schedule)), 0);
+        let (mut out, mut number) = (Vec::from_iter(batch.jobs.clone().map(schedule)), 0);
         while !out.is_empty() {
             let (mut outcomes, mut timer) = (Vec::new(), None);
             std::future::poll_fn(|waker| {
@@ -48,7 +55,7 @@ impl Batch {
                     outcomes.push(Outcome { job: *job, end });
                     false
                 });
-                let gathering = Duration::from_millis(hand.gathering_ms.into());
+                let gathering = Duration::from_millis(batch.gathering_ms.into());
                 let start = || Box::pin(context.timer(pause(gathering)));
                 match (out.is_empty(), outcomes.is_empty()) {
                     (true, _) => Poll::Ready(()),
@@ -57,7 +64,7 @@ impl Batch {
                 }
             })
             .await;
-            let report = Report { batch: hand.jobs.start, number, outcomes };
+            let report = Report { batch: batch.jobs.start, number, outcomes };
             let options = SignalWorkflowOptions::builder().cancellation_token(regardless()).build();
             // If the run's workflow is gone, what is still queued goes with this one.
             if run.signal(Run::report, report, options).await.is_err() {

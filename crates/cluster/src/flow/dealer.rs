@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use trialrun_core::Digest;
 use trialrun_engine::remote::Streak;
 
-use crate::papers::{Order, Outcome, Stop};
+use crate::layout::{Order, Outcome, Stop};
 
 /// Far below Temporal's 2,000 pending activities, and about 7,000 events of history at most.
 const MAX_BATCH: u32 = 500;
@@ -39,7 +39,7 @@ pub struct Dealer {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Hand {
+pub struct BatchInput {
     pub order: Digest,
     pub jobs: std::ops::Range<u32>,
     pub patience_sec: u32,
@@ -113,7 +113,7 @@ impl Dealer {
     }
 
     /// The next batch, if there is room for one that is worth a workflow.
-    pub fn deal(&mut self) -> Option<Hand> {
+    pub fn deal(&mut self) -> Option<BatchInput> {
         let out: u32 = self.open.values().map(|it| it.0).sum();
         let is_mending = self.dealt < self.first
             || (self.dealt == self.first && (out > 0 || !self.inbox.is_empty()));
@@ -129,7 +129,7 @@ impl Dealer {
         self.open.insert(jobs.start, (count, 0));
         self.dealt = jobs.end;
         let gathering_ms = (self.window * 8).clamp(50, 500).max(self.window / 5);
-        Some(Hand { order: self.order, jobs, patience_sec: self.patience_sec, gathering_ms })
+        Some(BatchInput { order: self.order, jobs, patience_sec: self.patience_sec, gathering_ms })
     }
 
     pub fn is_over(&self) -> bool {
@@ -141,13 +141,13 @@ impl Dealer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::papers::End;
+    use crate::layout::End;
 
     fn dealer(jobs: u32, first: u32, at_once: Option<u32>) -> Dealer {
         Dealer::new(Digest::of(b""), jobs, first, at_once)
     }
 
-    fn hands(dealer: &mut Dealer) -> Vec<(u32, u32)> {
+    fn batches(dealer: &mut Dealer) -> Vec<(u32, u32)> {
         std::iter::from_fn(|| dealer.deal()).map(|it| (it.jobs.start, it.jobs.end)).collect()
     }
 
@@ -163,33 +163,33 @@ mod tests {
     #[test]
     fn a_straggler_holds_nothing_up_and_a_repeated_report_counts_once() {
         let mut dealer = dealer(10, 0, Some(4));
-        assert_eq!(hands(&mut dealer), [(0, 4)]);
+        assert_eq!(batches(&mut dealer), [(0, 4)]);
         dealer.hear(report(0, 0, 1..4));
         dealer.hear(report(0, 0, 1..4));
-        assert_eq!((dealer.inbox.len(), hands(&mut dealer)), (3, vec![(4, 7)]));
+        assert_eq!((dealer.inbox.len(), batches(&mut dealer)), (3, vec![(4, 7)]));
     }
 
     #[test]
     fn nothing_is_dealt_before_the_faults_of_a_decision_are_mended_or_after_a_stop() {
         let mut dealer = dealer(100, 2, None);
-        assert_eq!(hands(&mut dealer), [(0, 2)]);
+        assert_eq!(batches(&mut dealer), [(0, 2)]);
         dealer.hear(report(0, 0, 0..2));
-        assert_eq!(hands(&mut dealer), []);
+        assert_eq!(batches(&mut dealer), []);
         dealer.inbox.clear();
-        assert_eq!(hands(&mut dealer.clone()), [(2, 34)]);
+        assert_eq!(batches(&mut dealer.clone()), [(2, 34)]);
         dealer.stop = Some(Stop::Decided);
-        assert!(hands(&mut dealer).is_empty() && dealer.is_over());
+        assert!(batches(&mut dealer).is_empty() && dealer.is_over());
     }
 
     #[test]
     fn nothing_is_dealt_while_results_come_faster_than_they_are_filed() {
         let mut dealer = dealer(100_000, 0, Some(5000));
-        for (first, end) in hands(&mut dealer) {
+        for (first, end) in batches(&mut dealer) {
             dealer.hear(report(first, 0, first..end));
         }
-        assert_eq!(hands(&mut dealer), []);
+        assert_eq!(batches(&mut dealer), []);
         dealer.inbox.truncate(MAX_PAGE);
-        assert_eq!(hands(&mut dealer).len(), 10);
+        assert_eq!(batches(&mut dealer).len(), 10);
     }
 
     /// 1,000 workers with 16 places each, and trials that all take a minute.
@@ -199,10 +199,11 @@ mod tests {
         let (mut queued, mut running) = (std::collections::VecDeque::new(), Vec::new());
         let (mut ended, mut idle_seconds) = (0, 0);
         for second in 0.. {
-            let busy =
-                |running: &[(u64, Hand)]| running.iter().map(|it| it.1.jobs.len()).sum::<usize>();
-            for (_, hand) in running.extract_if(.., |it: &mut (u64, Hand)| it.0 <= second) {
-                dealer.hear(report(hand.jobs.start, 0, hand.jobs));
+            let busy = |running: &[(u64, BatchInput)]| {
+                running.iter().map(|it| it.1.jobs.len()).sum::<usize>()
+            };
+            for (_, batch) in running.extract_if(.., |it: &mut (u64, BatchInput)| it.0 <= second) {
+                dealer.hear(report(batch.jobs.start, 0, batch.jobs));
             }
             let heard = std::mem::take(&mut dealer.inbox).len();
             ended += heard;
@@ -212,10 +213,10 @@ mod tests {
             dealer.adapt(busy(&running) as u32, heard, second * 1000);
             queued.extend(std::iter::from_fn(|| dealer.deal()));
             let mut free = places - busy(&running) as i64;
-            while let Some(hand) = queued.pop_front_if(|_| free > 0) {
-                assert!(hand.jobs.len() <= 500);
-                free -= hand.jobs.len() as i64;
-                running.push((second + 60, hand));
+            while let Some(batch) = queued.pop_front_if(|_| free > 0) {
+                assert!(batch.jobs.len() <= 500);
+                free -= batch.jobs.len() as i64;
+                running.push((second + 60, batch));
             }
             idle_seconds += u32::from(free > 0 && dealer.dealt < dealer.jobs);
             assert!(dealer.open.len() < 200);

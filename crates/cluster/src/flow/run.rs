@@ -13,8 +13,8 @@ use temporalio_sdk::{
 
 use super::dealer::{Dealer, MAX_PAGE, Report};
 use super::{Batch, FOR_EVER, again_and_again, pause, regardless};
-use crate::papers::Stop;
-use crate::worker::{Helm, Question};
+use crate::layout::Stop;
+use crate::worker::{SteerActivity, SteerInput};
 
 /// Short, since a worker that takes the workflow over replays it all.
 const MAX_HISTORY: u32 = 1500;
@@ -46,8 +46,8 @@ impl Run {
                 is_cancelled = true;
                 cancel_batches(context).await;
             }
-            let question = context.state_mut(|it| question(&mut it.dealer));
-            let (is_last, ended) = (question.is_last, question.outcomes.len());
+            let steer_input = context.state_mut(|it| steer_input(&mut it.dealer));
+            let (is_last, ended) = (steer_input.is_last, steer_input.outcomes.len());
             let options = ActivityOptions::with_start_to_close_timeout(FOR_EVER)
                 .heartbeat_timeout(Duration::from_secs(
                     context.state(|it| it.dealer.patience_sec.min(15).into()),
@@ -55,15 +55,16 @@ impl Run {
                 .retry_policy(again_and_again())
                 .cancellation_token(regardless())
                 .build();
-            let ruling = context.execute_activity(Helm::steer, question, options).await?;
+            let steered =
+                context.execute_activity(SteerActivity::steer, steer_input, options).await?;
             if is_last {
-                return Ok(ruling.stop);
+                return Ok(steered.stop);
             }
             let now = context.workflow_time().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
             let is_urgent = context.state_mut(|Self { dealer }| {
-                (dealer.streak, dealer.stop) = (ruling.streak, ruling.stop);
+                (dealer.streak, dealer.stop) = (steered.streak, steered.stop);
                 let now_ms = now.unwrap_or_default().as_millis() as u64;
-                dealer.adapt(ruling.running, ended, now_ms) || dealer.has_budget
+                dealer.adapt(steered.running, ended, now_ms) || dealer.has_budget
             });
             tick = if is_urgent { TICK } else { (tick * 2).min(SLOW_TICK) };
             if context.cancellation_token().is_cancelled() && !is_cancelled {
@@ -77,16 +78,16 @@ impl Run {
                 let dealer = context.state(|it| it.dealer.clone());
                 context.continue_as_new(dealer, ContinueAsNewOptions::default())?;
             }
-            wait(context, tick.max(ruling.pulse), is_cancelled).await;
+            wait(context, tick.max(steered.pulse), is_cancelled).await;
         }
     }
 }
 
-fn question(dealer: &mut Dealer) -> Question {
+fn steer_input(dealer: &mut Dealer) -> SteerInput {
     let outcomes = Vec::from_iter(dealer.inbox.drain(..dealer.inbox.len().min(MAX_PAGE)));
     let (is_last, page) = (dealer.is_over(), dealer.pages);
     dealer.pages += u32::from(!outcomes.is_empty());
-    Question {
+    SteerInput {
         order: dealer.order,
         page,
         outcomes,
@@ -103,13 +104,13 @@ fn batch_id(context: &WorkflowContext<Run>, batch: u32) -> String {
 /// Batches outlive this history, and report to whichever follows it.
 async fn deal(context: &WorkflowContext<Run>) -> WorkflowResult<()> {
     let mut starts = Vec::new();
-    while let Some(hand) = context.state_mut(|it| it.dealer.deal()) {
+    while let Some(batch) = context.state_mut(|it| it.dealer.deal()) {
         let options = ChildWorkflowOptions::builder()
-            .workflow_id(batch_id(context, hand.jobs.start))
+            .workflow_id(batch_id(context, batch.jobs.start))
             .parent_close_policy(ParentClosePolicy::Abandon)
             .cancellation_token(regardless())
             .build();
-        let input = (context.workflow_id().to_owned(), hand);
+        let input = (context.workflow_id().to_owned(), batch);
         starts.push(context.start_child_workflow(Batch::run, input, options));
     }
     for start in starts {

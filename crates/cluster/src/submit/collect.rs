@@ -8,13 +8,13 @@ use trialrun_engine::remote::{Account, Step};
 use trialrun_store::Store;
 
 use crate::bucket::Bucket;
-use crate::papers::{End, Outcome, Papers};
+use crate::layout::{End, Outcome, StoredOrder};
 use crate::tallies::each;
 
 pub struct Collector<'a> {
     pub store: &'a Store,
     pub run: &'a Run,
-    pub papers: &'a Papers,
+    pub stored: &'a StoredOrder,
     pub bucket: &'a Bucket,
 }
 
@@ -32,7 +32,7 @@ impl Collector<'_> {
 
     /// For an order whose workflow is gone: every job that has left an account.
     pub fn leftovers(&self) -> Result<Vec<Outcome>> {
-        let names = self.bucket.list(&self.papers.key("accounts"))?;
+        let names = self.bucket.list(&self.stored.key("accounts"))?;
         let jobs =
             BTreeSet::from_iter(names.iter().filter_map(|it| it.0.split('/').next()?.parse().ok()));
         let end = End::Skipped { is_broke: false, is_untouched: false };
@@ -40,11 +40,11 @@ impl Collector<'_> {
     }
 
     pub fn slot(&self, job: u32) -> Result<Slot> {
-        self.papers.job(job, self.bucket).map(|it| it.slot())
+        self.stored.job(job, self.bucket).map(|it| it.slot())
     }
 
     pub fn has(&self, index: u32) -> Result<bool> {
-        let job = self.papers.job(index, self.bucket)?;
+        let job = self.stored.job(index, self.bucket)?;
         Ok(judged(&self.store.history(&self.run.id, job.number)?) > job.past.map_or(0, |it| it.1))
     }
 
@@ -63,8 +63,8 @@ impl Collector<'_> {
 
     pub fn add_late_spending(&self, jobs: &BTreeSet<u32>) -> Result<()> {
         let add = |job: &u32| {
-            let (papers, bucket) = (self.papers, &self.bucket.with(|_| false));
-            let all = match papers.accounts(*job, &papers.attempts(*job, bucket)?, bucket) {
+            let (stored, bucket) = (self.stored, &self.bucket.with(|_| false));
+            let all = match stored.accounts(*job, &stored.attempts(*job, bucket)?, bucket) {
                 Err(_) if bucket.saw_damage() => return Ok(()),
                 found => found?.1,
             };
@@ -75,17 +75,17 @@ impl Collector<'_> {
     }
 
     fn events(&self, Outcome { job: index, end }: Outcome) -> Result<Vec<Event>> {
-        let (store, papers, bucket) = (self.store, self.papers, &self.bucket.with(|_| false));
-        let job = papers.job(index, bucket)?;
+        let (store, stored, bucket) = (self.store, self.stored, &self.bucket.with(|_| false));
+        let job = stored.job(index, bucket)?;
         if matches!(end, End::Skipped { is_untouched: true, .. }) || self.has(index)? {
             return Ok(Vec::new());
         }
         let accepted = if let End::Ran { attempt, .. } = end { Some(attempt) } else { None };
         let settle = || {
             let mut attempts =
-                if accepted == Some(1) { vec![] } else { papers.attempts(index, bucket)? };
+                if accepted == Some(1) { vec![] } else { stored.attempts(index, bucket)? };
             attempts.extend(accepted.filter(|it| !attempts.contains(it)));
-            papers.settle(index, &attempts, accepted, store, bucket)
+            stored.settle(index, &attempts, accepted, store, bucket)
         };
         let fault = |error: Error| {
             let verdict = Verdict { at: Timestamp::now(), ..Fault::from(error).into() };

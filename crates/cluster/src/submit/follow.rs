@@ -10,14 +10,14 @@ use temporalio_client::{
     WorkflowIdReusePolicy, WorkflowStartOptions,
 };
 use trialrun_core::{Error, Event, Result, Run};
-use trialrun_engine::remote::{Posting, Streak, budget_spent, keep_spent};
+use trialrun_engine::remote::{Streak, Submission, budget_spent, keep_spent};
 use trialrun_engine::{Engine, Observer};
 
 use super::Submitter;
 use super::collect::Collector;
 use crate::flow::{self, Dealer};
+use crate::layout::{OrderStatus, Outcome, Page, Stop, StoredOrder, build};
 use crate::link::Link;
-use crate::papers::{Outcome, Page, Papers, Standing, Stop, build};
 use crate::tallies::{Tallies, pulse};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -29,7 +29,7 @@ struct Follower<'a> {
     link: &'a Link,
     engine: &'a Engine,
     collector: Collector<'a>,
-    posting: Posting,
+    submission: Submission,
     observer: Observer<'a>,
     workflow: WorkflowHandle<Client, UntypedWorkflow>,
     tallies: Tallies,
@@ -45,28 +45,28 @@ pub fn follow(
     submitter: &Submitter,
     engine: &Engine,
     run: &Run,
-    posting: Posting,
+    submission: Submission,
     observer: Observer,
 ) -> Result<()> {
     let (link, store) = (&submitter.link, &*engine.store);
     let bucket = link.bucket.with(|_| false);
-    let papers = match Papers::fetch(posting.order, &bucket) {
+    let stored = match StoredOrder::fetch(submission.order, &bucket) {
         // The bucket may have been emptied since, or be another.
-        Err(_) if posting.is_collected => return Ok(()),
+        Err(_) if submission.is_collected => return Ok(()),
         Err(error) if bucket.saw_damage() => {
             let name = &run.id;
             return Err(error.hint(format!(
                 "check the bucket; if its results are gone, give `trialrun cancel {name} --abandon`"
             )));
         }
-        papers => papers?,
+        stored => stored?,
     };
-    let id = format!("trialrun/{}/{}", run.id, posting.order.short());
+    let id = format!("trialrun/{}/{}", run.id, submission.order.short());
     let mut follower = Follower {
         link,
         engine,
-        collector: Collector { store, run, papers: &papers, bucket: &bucket },
-        posting,
+        collector: Collector { store, run, stored: &stored, bucket: &bucket },
+        submission,
         observer,
         workflow: link.client.get_workflow_handle(&id),
         tallies: Tallies::default(),
@@ -75,16 +75,16 @@ pub fn follow(
         warned: HashSet::new(),
         has_halted: false,
     };
-    if follower.posting.is_collected {
+    if follower.submission.is_collected {
         return follower.count_spending().map(drop);
     }
-    if link.client.namespace() != follower.posting.namespace {
-        let (name, namespace) = (&run.id, &follower.posting.namespace);
+    if link.client.namespace() != follower.submission.namespace {
+        let (name, namespace) = (&run.id, &follower.submission.namespace);
         return Err(Error::new(format!("run `{name}` is in Temporal's namespace `{namespace}`"))
             .hint("set TEMPORAL_NAMESPACE to that"));
     }
     if !submitter.has_sent.load(Ordering::Relaxed) {
-        let trials = papers.order.jobs.saturating_sub(follower.posting.jobs) as usize;
+        let trials = stored.order.jobs.saturating_sub(follower.submission.jobs) as usize;
         (follower.observer)(&[Event::Began { run: run.clone().into(), trials }]);
     }
     follower.start(&id)?;
@@ -95,25 +95,25 @@ pub fn follow(
 
 impl Follower<'_> {
     fn start(&mut self, id: &str) -> Result<()> {
-        if self.posting.is_started {
+        if self.submission.is_started {
             return Ok(());
         }
-        let (link, papers) = (self.link, self.collector.papers);
+        let (link, stored) = (self.link, self.collector.stored);
         // A killed submitter may have started it, so long ago that Temporal has forgotten.
-        if link.bucket.has(&papers.key("standing"))? {
+        if link.bucket.has(&stored.key("status"))? {
             return Ok(());
         }
         let options = WorkflowStartOptions::new(link.queue.clone(), id)
             .id_reuse_policy(WorkflowIdReusePolicy::RejectDuplicate)
             .build();
-        let dealer = Dealer::of(papers.digest, &papers.order);
+        let dealer = Dealer::of(stored.digest, &stored.order);
         link.ask(async {
             match link.client.start_workflow(flow::Run::run, dealer, options).await {
                 Ok(_) | Err(WorkflowStartError::AlreadyStarted { .. }) => Ok(()),
                 Err(error) => Err(error),
             }
         })?;
-        self.posting.is_started = true;
+        self.submission.is_started = true;
         self.keep()
     }
 
@@ -128,7 +128,7 @@ impl Follower<'_> {
                 }
                 while self.take_page(has_waited)? {
                     cancelled.iter_mut().for_each(|it| *it = Instant::now());
-                    if self.posting.is_collected
+                    if self.submission.is_collected
                         || self.engine.is_cancelled() != cancelled.is_some()
                     {
                         return Ok(false);
@@ -146,7 +146,7 @@ impl Follower<'_> {
                 Ok::<_, Error>(detaches && cancelled.is_none())
             };
             match round() {
-                Ok(_) if self.posting.is_collected => return self.conclude(),
+                Ok(_) if self.submission.is_collected => return self.conclude(),
                 Ok(true) => return Ok(()),
                 Ok(false) => std::thread::sleep(POLL),
                 Err(error) if detaches || self.engine.is_cancelled() => return Err(error),
@@ -160,14 +160,15 @@ impl Follower<'_> {
 
     /// Says whether there was one.
     fn take_page(&mut self, is_live: bool) -> Result<bool> {
-        let Collector { papers, bucket, .. } = self.collector;
-        let page = bucket.get_json::<Page>(&papers.page(self.posting.pages))?;
+        let Collector { stored, bucket, .. } = self.collector;
+        let page = bucket.get_json::<Page>(&stored.page(self.submission.pages))?;
         let Some(Page { outcomes, stop, is_last }) = page else { return Ok(false) };
         let count = outcomes.len() as u32;
         self.commit(outcomes)?;
         self.tell_stop(stop, is_live)?;
-        self.posting.jobs += count;
-        (self.posting.pages, self.posting.is_collected) = (self.posting.pages + 1, is_last);
+        self.submission.jobs += count;
+        (self.submission.pages, self.submission.is_collected) =
+            (self.submission.pages + 1, is_last);
         self.keep().map(|()| true)
     }
 
@@ -183,7 +184,7 @@ impl Follower<'_> {
         (self.observer)(&shown);
         for outcome in outcomes {
             let is_unsettled = self.collector.is_unsettled(&outcome)?;
-            self.posting.unsettled.extend(is_unsettled.then_some(outcome.job));
+            self.submission.unsettled.extend(is_unsettled.then_some(outcome.job));
         }
         Ok(())
     }
@@ -230,26 +231,26 @@ impl Follower<'_> {
             }
             return Ok(());
         }
-        while !self.posting.is_collected && self.take_page(true)? {}
-        if self.posting.is_collected {
+        while !self.submission.is_collected && self.take_page(true)? {}
+        if self.submission.is_collected {
             return Ok(());
         }
-        let Collector { papers, bucket, .. } = self.collector;
+        let Collector { stored, bucket, .. } = self.collector;
         let stop = Some(Stop::Cancelled);
-        bucket.put_json(&papers.key("standing"), &Standing { stop, ..Standing::default() })?;
+        bucket.put_json(&stored.key("status"), &OrderStatus { stop, ..OrderStatus::default() })?;
         self.collector.leftovers()?.chunks(1000).try_for_each(|it| self.commit(it.to_vec()))?;
         if cancelled.is_none() {
             let how = status.map_or("is gone".into(), |it| format!("has ended ({it:?})"));
             let why = Error::new(format!("the run's workflow {how}, and left it unfinished"));
             (self.observer)(&[Event::Halted(why.hint("what its workers finished is kept"))]);
         }
-        self.posting.is_collected = true;
+        self.submission.is_collected = true;
         self.keep()
     }
 
     fn show_running(&mut self) -> Result<()> {
-        let Collector { store, run, papers, bucket } = self.collector;
-        self.tallies.refresh(papers, bucket)?;
+        let Collector { store, run, stored, bucket } = self.collector;
+        self.tallies.refresh(stored, bucket)?;
         let (mut running, mut events) = (trialrun_store::Running::new(), Vec::new());
         for (job, since) in self.tallies.all().flat_map(|it| &it.1.running) {
             if self.ended.contains(job) {
@@ -282,11 +283,11 @@ impl Follower<'_> {
 
     /// Gives the part that no trial shows.
     fn count_spending(&mut self) -> Result<f64> {
-        let Collector { store, run, papers, bucket } = self.collector;
-        self.tallies.refresh(papers, bucket)?;
-        self.collector.add_late_spending(&self.posting.unsettled)?;
+        let Collector { store, run, stored, bucket } = self.collector;
+        self.tallies.refresh(stored, bucket)?;
+        self.collector.add_late_spending(&self.submission.unsettled)?;
         let spent: f64 = self.tallies.all().map(|it| it.1.spent_usd).sum();
-        if spent > 0.0 { keep_spent(store, run, papers.order.spent_usd + spent) } else { Ok(0.0) }
+        if spent > 0.0 { keep_spent(store, run, stored.order.spent_usd + spent) } else { Ok(0.0) }
     }
 
     /// Nothing, if Temporal knows of no such workflow.
@@ -311,6 +312,6 @@ impl Follower<'_> {
     }
 
     fn keep(&self) -> Result<()> {
-        self.posting.keep(self.collector.store, self.collector.run)
+        self.submission.keep(self.collector.store, self.collector.run)
     }
 }

@@ -7,7 +7,7 @@ mod send;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use trialrun_core::{Error, Result, Run};
-use trialrun_engine::remote::{Cluster, Consignment, Posting};
+use trialrun_engine::remote::{Cluster, PlanToSend, Submission};
 use trialrun_engine::{Engine, Observer};
 
 use crate::link::{Link, Target};
@@ -36,12 +36,12 @@ impl Submitter {
 }
 
 impl Cluster for Submitter {
-    fn send(&self, consignment: &Consignment) -> Result<Posting> {
-        send::send(self, consignment).inspect(|_| self.has_sent.store(true, Ordering::Relaxed))
+    fn send(&self, to_send: &PlanToSend) -> Result<Submission> {
+        send::send(self, to_send).inspect(|_| self.has_sent.store(true, Ordering::Relaxed))
     }
 
     fn collect(&self, engine: &Engine, run: &Run, observer: Observer) -> Result<()> {
-        let Some(posting) = Posting::of(&engine.store, run)? else { return Ok(()) };
-        follow::follow(self, engine, run, posting, observer)
+        let Some(submission) = Submission::of(&engine.store, run)? else { return Ok(()) };
+        follow::follow(self, engine, run, submission, observer)
     }
 }

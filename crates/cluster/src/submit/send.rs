@@ -4,16 +4,16 @@ use std::collections::{BTreeSet, HashMap};
 
 use temporalio_client::NamespacedClient;
 use trialrun_core::{Digest, Error, Result, Run, Slot, Timestamp};
-use trialrun_engine::remote::{Consignment, Image, Posting};
+use trialrun_engine::remote::{Image, PlanToSend, Submission};
 
 use super::Submitter;
 use super::collect::judged;
 use crate::bucket::Bucket;
-use crate::papers::{JOBS_IN_A_LIST, Job, Order, Race, build};
-use crate::parcel::{Parcel, key, send_blob};
+use crate::bundle::{Bundle, key, send_blob};
+use crate::layout::{JOBS_IN_A_LIST, Job, Order, Race, build};
 use crate::tallies::each;
 
-pub fn send(submitter: &Submitter, plan: &Consignment) -> Result<Posting> {
+pub fn send(submitter: &Submitter, plan: &PlanToSend) -> Result<Submission> {
     let (link, run, engine) = (&submitter.link, plan.run(), plan.engine());
     let (bucket, store, none) = (&link.bucket, &*engine.store, &BTreeSet::new());
     let go_on = || match engine.is_cancelled() {
@@ -22,43 +22,43 @@ pub fn send(submitter: &Submitter, plan: &Consignment) -> Result<Posting> {
     };
 
     let wanted = BTreeSet::from_iter(plan.slots.iter().map(|it| it.task));
-    let mut kits = each(Vec::from_iter(wanted), |task| Ok((task, plan.kit(task)?)))?;
+    let mut sent_tasks = each(Vec::from_iter(wanted), |task| Ok((task, plan.sent_task(task)?)))?;
     let mut installs = plan.installs();
-    let images = kits.iter_mut().flat_map(|it| it.1.0.images.iter_mut().flatten());
+    let images = sent_tasks.iter_mut().flat_map(|it| it.1.0.images.iter_mut().flatten());
     send_images(images.chain(installs.iter_mut().flatten()).collect(), plan, bucket, &go_on)?;
     let mut sent = vec![None; run.tasks.len()];
-    for (task, kit) in each(kits, |(task, (kit, blobs))| {
+    for (task, sent_task) in each(sent_tasks, |(task, (sent_task, blobs))| {
         go_on()?;
-        Ok((task, Parcel::pack(&kit, &blobs, store, bucket)?.send(bucket)?))
+        Ok((task, Bundle::pack(&sent_task, &blobs, store, bucket)?.send(bucket)?))
     })? {
-        sent[task] = Some(kit);
+        sent[task] = Some(sent_task);
     }
 
     let job = |slot: &Slot| {
         go_on()?;
         let past = plan.past(*slot)?.map(|(past, blobs)| {
-            Ok((Parcel::pack(&past, &blobs, store, bucket)?.send(bucket)?, judged(&past)))
+            Ok((Bundle::pack(&past, &blobs, store, bucket)?.send(bucket)?, judged(&past)))
         });
         let Slot { number, task, agent, attempt } = *slot;
         Ok(Job { number, task, agent, attempt, past: past.transpose()? })
     };
     let lists = each(plan.slots.chunks(JOBS_IN_A_LIST).collect(), |slots| {
         let jobs = slots.iter().map(job).collect::<Result<Vec<_>>>()?;
-        Parcel::pack(&jobs, none, store, bucket)?.send(bucket)
+        Bundle::pack(&jobs, none, store, bucket)?.send(bucket)
     })?;
 
     let mut whole = run.clone();
     whole.settings.agent_origins.clear();
     let bare = Run { tasks: Vec::new(), waves: Vec::new(), ..whole.clone() };
     let race = plan.is_race.then(|| {
-        Parcel::pack(&Race { run: whole, settled: plan.settled() }, none, store, bucket)?
+        Bundle::pack(&Race { run: whole, settled: plan.settled() }, none, store, bucket)?
             .send(bucket)
     });
     let order = Order {
         build: build(),
         sent: Timestamp::now(),
         run: bare,
-        kits: sent,
+        sent_tasks: sent,
         installs,
         lists,
         jobs: plan.slots.len() as u32,
@@ -69,11 +69,11 @@ pub fn send(submitter: &Submitter, plan: &Consignment) -> Result<Posting> {
         spent_usd: plan.spent_usd(),
         race: race.transpose()?,
     };
-    Ok(Posting {
+    Ok(Submission {
         address: link.address.clone(),
         namespace: link.client.namespace(),
         bucket: bucket.url.clone(),
-        order: Parcel::pack(&order, &plan.agents_blobs()?, store, bucket)?.send(bucket)?,
+        order: Bundle::pack(&order, &plan.agents_blobs()?, store, bucket)?.send(bucket)?,
         is_started: false,
         pages: 0,
         jobs: 0,
@@ -85,7 +85,7 @@ pub fn send(submitter: &Submitter, plan: &Consignment) -> Result<Posting> {
 /// Sends each layer that the bucket lacks, and names every layer by its archive's digest.
 fn send_images(
     images: Vec<&mut Image>,
-    plan: &Consignment,
+    plan: &PlanToSend,
     bucket: &Bucket,
     go_on: &(dyn Fn() -> Result<()> + Sync),
 ) -> Result<()> {

@@ -1,9 +1,9 @@
 //! A process that runs trials, and its share of the workflows, until it is told to stop.
 
-mod door;
+mod active_order;
+mod intake;
 mod scratch;
 mod steer;
-mod stint;
 mod trial;
 
 use std::path::Path;
@@ -20,16 +20,16 @@ use temporalio_sdk_core::{CoreRuntime, TunerBuilder, init_worker};
 use trialrun_core::{Context, Error, Result};
 use trialrun_engine::remote::Host;
 
-pub use steer::{Helm, Question};
-pub use trial::Hands;
+pub use steer::{SteerActivity, SteerInput};
+pub use trial::TrialActivity;
 
-use self::door::Door;
+use self::active_order::ActiveOrders;
+use self::intake::Intake;
 use self::scratch::Scratch;
-use self::stint::Stints;
 use crate::bucket::Bucket;
 use crate::flow::{Batch, Run, trial_queue};
+use crate::layout::build;
 use crate::link::{Link, Target, host_name};
-use crate::papers::build;
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long a drained worker goes on with the workflows, for the sake of its own results.
@@ -38,13 +38,13 @@ const LINGER: Duration = Duration::from_secs(30);
 pub type Log = Box<dyn Fn(&str) + Send + Sync>;
 
 /// What all of a worker's trials share.
-pub struct Shop {
+pub struct WorkerState {
     name: String,
     host: Host,
     bucket: Bucket,
     scratch: Scratch,
-    stints: Stints,
-    door: Door,
+    orders: ActiveOrders,
+    intake: Intake,
     log: Log,
     is_draining: AtomicBool,
     is_leaving: AtomicBool,
@@ -61,35 +61,35 @@ pub fn work(
     log: Log,
 ) -> Result<()> {
     let link = Link::open(target)?;
-    let shop = Arc::new(Shop {
+    let state = Arc::new(WorkerState {
         name: name.unwrap_or_else(host_name),
         host,
         bucket: link.bucket.clone(),
         scratch: Scratch::new(&cache.join("worker"))?,
-        stints: Stints::default(),
-        door: Door::default(),
+        orders: ActiveOrders::default(),
+        intake: Intake::default(),
         log,
         is_draining: false.into(),
         is_leaving: false.into(),
     });
-    let keeper = Arc::downgrade(&shop);
+    let keeper = Arc::downgrade(&state);
     std::thread::spawn(move || {
-        while let Some(shop) = keeper.upgrade() {
-            shop.stints.tend(&shop.bucket, false);
-            drop(shop);
+        while let Some(state) = keeper.upgrade() {
+            state.orders.tend(&state.bucket, false);
+            drop(state);
             std::thread::sleep(TICK);
         }
     });
-    let served = link.runtime.block_on(serve(&link, &shop, signalled));
+    let served = link.runtime.block_on(serve(&link, &state, signalled));
     if served.is_ok() {
-        shop.stints.tend(&shop.bucket, true);
+        state.orders.tend(&state.bucket, true);
     }
-    shop.scratch.clear();
+    state.scratch.clear();
     link.runtime.shutdown_background();
     served
 }
 
-async fn serve(link: &Link, shop: &Arc<Shop>, signalled: &AtomicBool) -> Result<()> {
+async fn serve(link: &Link, state: &Arc<WorkerState>, signalled: &AtomicBool) -> Result<()> {
     let action = "cannot start the worker";
     let core = CoreRuntime::new_assume_tokio(Default::default()).context(action)?;
     let options = |queue: String| {
@@ -113,19 +113,19 @@ async fn serve(link: &Link, shop: &Arc<Shop>, signalled: &AtomicBool) -> Result<
         .max_cached_workflows(200)
         .workflow_task_poller_behavior(PollerBehavior::SimpleMaximum(4))
         .activity_task_poller_behavior(PollerBehavior::SimpleMaximum(1))
-        .register_activities(Helm::new(shop.bucket.clone()))
+        .register_activities(SteerActivity::new(state.bucket.clone()))
         .register_workflow::<Run>()
         .and_then(|it| it.register_workflow::<Batch>());
     let mut steering = start(steering.context(action)?.build(), None)?;
     let trials = options(trial_queue(&link.queue))
         .activity_task_poller_behavior(PollerBehavior::SimpleMaximum(1))
-        .register_activities(Hands(shop.clone()));
+        .register_activities(TrialActivity(state.clone()));
     let mut tuner = TunerBuilder::default();
-    tuner.activity_slot_supplier(shop.clone());
+    tuner.activity_slot_supplier(state.clone());
     let mut trials = start(trials.build(), Some(tuner))?;
 
     let (drain, stop_steering) = (trials.shutdown_handle(), steering.shutdown_handle());
-    let (name, log) = (&shop.name, &shop.log);
+    let (name, log) = (&state.name, &state.log);
     log(&format!("worker {name} is ready: trialrun {}, on {}", build(), link.queue));
     let heard = async || {
         while !signalled.swap(false, Ordering::Relaxed) {
@@ -134,19 +134,19 @@ async fn serve(link: &Link, shop: &Arc<Shop>, signalled: &AtomicBool) -> Result<
     };
     let signals = async {
         heard().await;
-        shop.is_draining.store(true, Ordering::Relaxed);
+        state.is_draining.store(true, Ordering::Relaxed);
         drain();
         log(&format!("worker {name} is draining; a second signal hands its trials back"));
         heard().await;
-        shop.is_leaving.store(true, Ordering::Relaxed);
+        state.is_leaving.store(true, Ordering::Relaxed);
         log(&format!("worker {name} is handing its trials back"));
         heard().await;
     };
     // The last worker to leave still has to pass its own results on.
     let trials = async {
         trials.run().await?;
-        let shop = shop.clone();
-        let _ = tokio::task::spawn_blocking(move || shop.linger()).await;
+        let state = state.clone();
+        let _ = tokio::task::spawn_blocking(move || state.linger()).await;
         stop_steering();
         Ok(())
     };
@@ -158,34 +158,34 @@ async fn serve(link: &Link, shop: &Arc<Shop>, signalled: &AtomicBool) -> Result<
     }
 }
 
-impl Shop {
+impl WorkerState {
     fn linger(&self) {
         let began = Instant::now();
         let most = || if self.is_leaving.load(Ordering::Relaxed) { LINGER / 6 } else { LINGER };
-        while !self.stints.are_filed(&self.bucket) && began.elapsed() < most() {
+        while !self.orders.are_filed(&self.bucket) && began.elapsed() < most() {
             std::thread::sleep(4 * TICK);
         }
     }
 }
 
 /// Why an activity has no answer.
-enum Setback {
+enum Failure {
     /// Another worker, or this one later, may do better.
-    Passing(Error),
-    Lasting(Error),
+    Retryable(Error),
+    Permanent(Error),
 }
 
-impl Setback {
+impl Failure {
     fn of(error: Error, bucket: &Bucket) -> Self {
-        if bucket.was_out() { Self::Passing(error) } else { Self::Lasting(error) }
+        if bucket.was_out() { Self::Retryable(error) } else { Self::Permanent(error) }
     }
 }
 
 /// Runs `work` on a thread of its own, with a flag that is set when Temporal wants it no longer.
 /// `work` also gets the number of earlier attempts that fell silent, as against giving up.
-async fn beating<T: Send + 'static>(
+async fn with_heartbeats<T: Send + 'static>(
     context: &ActivityContext,
-    work: impl FnOnce(Arc<AtomicBool>, u32) -> Result<T, Setback> + Send + 'static,
+    work: impl FnOnce(Arc<AtomicBool>, u32) -> Result<T, Failure> + Send + 'static,
 ) -> Result<T, ActivityError> {
     let given_up: u32 = context.heartbeat_details().deserialize()?.unwrap_or(0);
     let silent = context.info().attempt.saturating_sub(1 + given_up);
@@ -205,8 +205,8 @@ async fn beating<T: Send + 'static>(
     };
     match answer {
         Ok(answer) => Ok(answer),
-        Err(Setback::Lasting(error)) => Err(ApplicationFailure::non_retryable(error).into()),
-        Err(Setback::Passing(error)) => {
+        Err(Failure::Permanent(error)) => Err(ApplicationFailure::non_retryable(error).into()),
+        Err(Failure::Retryable(error)) => {
             context.record_heartbeat(given_up + 1).await?;
             Err(ApplicationFailure::new(error).into())
         }

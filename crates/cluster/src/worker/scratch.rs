@@ -14,8 +14,8 @@ use trialrun_core::{Context, Digest, Result};
 use trialrun_store::Store;
 
 use crate::bucket::Bucket;
+use crate::bundle::Bundle;
 use crate::lock;
-use crate::parcel::Parcel;
 
 const MAX_BYTES: u64 = 4 << 30;
 /// Also the least that a store lasts, so that a task larger than the limit is not fetched for each trial.
@@ -25,10 +25,10 @@ const LOCK: &str = "lock";
 pub struct Scratch {
     folder: PathBuf,
     /// With when it was last measured.
-    current: Mutex<Option<(Arc<Shelf>, Instant)>>,
+    current: Mutex<Option<(Arc<ScratchStore>, Instant)>>,
 }
 
-pub struct Shelf {
+pub struct ScratchStore {
     pub store: Arc<Store>,
     fetching: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
     folder: TempDir,
@@ -38,21 +38,25 @@ pub struct Shelf {
 impl Scratch {
     pub fn new(folder: &Path) -> Result<Self> {
         let scratch = Self { folder: folder.into(), current: Mutex::default() };
-        scratch.shelf().map(|_| scratch)
+        scratch.store().map(|_| scratch)
     }
 
-    pub fn shelf(&self) -> Result<Arc<Shelf>> {
-        self.shelf_within(MAX_BYTES, CHECK_EVERY)
+    pub fn store(&self) -> Result<Arc<ScratchStore>> {
+        self.store_within(MAX_BYTES, CHECK_EVERY)
     }
 
-    fn shelf_within(&self, max_bytes: u64, check_every: Duration) -> Result<Arc<Shelf>> {
+    fn store_within(&self, max_bytes: u64, check_every: Duration) -> Result<Arc<ScratchStore>> {
         let mut current = lock(&self.current);
-        let (shelf, measured) = match current.take() {
-            Some((shelf, measured)) if measured.elapsed() < check_every => (shelf, measured),
-            Some((shelf, _)) if size(shelf.folder.path()) <= max_bytes => (shelf, Instant::now()),
-            _ => (Arc::new(Shelf::new(&self.folder)?), Instant::now()),
+        let (scratch_store, measured) = match current.take() {
+            Some((scratch_store, measured)) if measured.elapsed() < check_every => {
+                (scratch_store, measured)
+            }
+            Some((scratch_store, _)) if size(scratch_store.folder.path()) <= max_bytes => {
+                (scratch_store, Instant::now())
+            }
+            _ => (Arc::new(ScratchStore::new(&self.folder)?), Instant::now()),
         };
-        Ok(current.insert((shelf, measured)).0.clone())
+        Ok(current.insert((scratch_store, measured)).0.clone())
     }
 
     pub fn clear(&self) {
@@ -60,7 +64,7 @@ impl Scratch {
     }
 }
 
-impl Shelf {
+impl ScratchStore {
     /// Also removes those of workers that were killed.
     fn new(parent: &Path) -> Result<Self> {
         let make = || -> io::Result<_> {
@@ -84,11 +88,11 @@ impl Shelf {
     }
 
     /// One trial fetches it, and the others wait.
-    pub fn take<T: DeserializeOwned>(&self, parcel: Digest, bucket: &Bucket) -> Result<T> {
-        let turn = lock(&self.fetching).entry(parcel).or_default().clone();
+    pub fn take<T: DeserializeOwned>(&self, bundle: Digest, bucket: &Bucket) -> Result<T> {
+        let turn = lock(&self.fetching).entry(bundle).or_default().clone();
         let _turn = lock(&turn);
-        let taken = Parcel::take(parcel, &self.store, bucket);
-        lock(&self.fetching).remove(&parcel);
+        let taken = Bundle::take(bundle, &self.store, bucket);
+        lock(&self.fetching).remove(&bundle);
         taken
     }
 }
@@ -111,9 +115,9 @@ mod tests {
         let left = folder.path().join("killed");
         fs::create_dir(&left).and_then(|()| File::create(left.join(LOCK))).unwrap();
         let scratch = Scratch::new(folder.path()).unwrap();
-        let first = scratch.shelf().unwrap();
-        assert!(Arc::ptr_eq(&first, &scratch.shelf_within(MAX_BYTES, Duration::ZERO).unwrap()));
-        let second = scratch.shelf_within(1, Duration::ZERO).unwrap();
+        let first = scratch.store().unwrap();
+        assert!(Arc::ptr_eq(&first, &scratch.store_within(MAX_BYTES, Duration::ZERO).unwrap()));
+        let second = scratch.store_within(1, Duration::ZERO).unwrap();
         let paths = [left, first.store.folder().into(), second.store.folder().into()];
         assert_eq!(paths.each_ref().map(|it| it.exists()), [false, true, true]);
         drop(first);

@@ -8,20 +8,20 @@ use serde::{Deserialize, Serialize};
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use trialrun_core::{Digest, Error, Fault, Result};
-use trialrun_engine::remote::{Gist, Referee, Streak};
+use trialrun_engine::remote::{Referee, Streak, VerdictSummary};
 
-use super::{Setback, beating};
+use super::{Failure, with_heartbeats};
 use crate::bucket::Bucket;
+use crate::bundle::Bundle;
+use crate::layout::{End, OrderStatus, Outcome, Page, Race, Stop, StoredOrder};
 use crate::lock;
-use crate::papers::{End, Outcome, Page, Papers, Race, Standing, Stop};
-use crate::parcel::Parcel;
 use crate::tallies::{Tallies, each, pulse};
 
 const ORDERS_KEPT: usize = 16;
 const PAGES_AT_ONCE: u32 = 256;
 
 #[derive(Serialize, Deserialize)]
-pub struct Question {
+pub struct SteerInput {
     pub order: Digest,
     pub page: u32,
     pub outcomes: Vec<Outcome>,
@@ -31,21 +31,21 @@ pub struct Question {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Ruling {
+pub struct SteerOutput {
     pub streak: Streak,
     pub stop: Option<Stop>,
     pub running: u32,
     pub pulse: Duration,
 }
 
-pub struct Helm {
+pub struct SteerActivity {
     bucket: Bucket,
-    known: Mutex<HashMap<Digest, Arc<Mutex<Knowledge>>>>,
+    known: Mutex<HashMap<Digest, Arc<Mutex<OrderCache>>>>,
 }
 
 /// All of it can be read from the bucket again.
-struct Knowledge {
-    papers: Papers,
+struct OrderCache {
+    stored: StoredOrder,
     referee: Option<Referee>,
     /// How many the referee has heard.
     pages: u32,
@@ -54,42 +54,42 @@ struct Knowledge {
 }
 
 #[activities]
-impl Helm {
+impl SteerActivity {
     #[activity(name = "trialrun.steer")]
     pub async fn steer(
         self: Arc<Self>,
         context: ActivityContext,
-        question: Question,
-    ) -> Result<Ruling, ActivityError> {
-        beating(&context, move |_, _| {
+        steer_input: SteerInput,
+    ) -> Result<SteerOutput, ActivityError> {
+        with_heartbeats(&context, move |_, _| {
             let bucket = self.bucket.with(|_| false);
-            let known = self.know(question.order, &bucket);
-            let ruling = known.and_then(|it| lock(&it).rule(question, &bucket));
-            ruling.map_err(|error| Setback::of(error, &bucket))
+            let known = self.know(steer_input.order, &bucket);
+            let steered = known.and_then(|it| lock(&it).rule(steer_input, &bucket));
+            steered.map_err(|error| Failure::of(error, &bucket))
         })
         .await
     }
 }
 
-impl Helm {
+impl SteerActivity {
     pub fn new(bucket: Bucket) -> Self {
         Self { bucket, known: Mutex::default() }
     }
 
-    fn know(&self, order: Digest, bucket: &Bucket) -> Result<Arc<Mutex<Knowledge>>> {
+    fn know(&self, order: Digest, bucket: &Bucket) -> Result<Arc<Mutex<OrderCache>>> {
         if let Some(known) = lock(&self.known).get(&order) {
             return Ok(known.clone());
         }
-        let (papers, mut referee) = (Papers::fetch(order, bucket)?, None);
-        if let Some(race) = papers.order.race {
-            let Race { run, settled } = Parcel::fetch(race, bucket)?.record()?;
+        let (stored, mut referee) = (StoredOrder::fetch(order, bucket)?, None);
+        if let Some(race) = stored.order.race {
+            let Race { run, settled } = Bundle::fetch(race, bucket)?.record()?;
             referee = Referee::of(&run);
             for referee in referee.iter_mut() {
-                settled.iter().for_each(|(number, gist)| referee.note(*number, *gist));
+                settled.iter().for_each(|(number, summary)| referee.note(*number, *summary));
             }
         }
         let fresh =
-            Knowledge { papers, referee, pages: 0, tallies: Tallies::default(), read: None };
+            OrderCache { stored, referee, pages: 0, tallies: Tallies::default(), read: None };
         let mut known = lock(&self.known);
         if known.len() >= ORDERS_KEPT {
             known.clear();
@@ -98,10 +98,10 @@ impl Helm {
     }
 }
 
-impl Knowledge {
-    /// The same question always writes the same page, however often it is asked.
-    fn rule(&mut self, question: Question, bucket: &Bucket) -> Result<Ruling> {
-        let Question { page, outcomes, mut streak, stop: before, is_last, .. } = question;
+impl OrderCache {
+    /// The same input always writes the same page, however often it comes.
+    fn rule(&mut self, steer_input: SteerInput, bucket: &Bucket) -> Result<SteerOutput> {
+        let SteerInput { page, outcomes, mut streak, stop: before, is_last, .. } = steer_input;
         let mut stop = before;
         if stop.is_none() && !outcomes.is_empty() && self.is_decided(page, &outcomes, bucket)? {
             stop = Some(Stop::Decided);
@@ -109,34 +109,35 @@ impl Knowledge {
         stop = stop.or(halt(&mut streak, &outcomes));
         let is_due = self.read.is_none_or(|it| it.elapsed() >= pulse(self.tallies.all().len()) / 2);
         if !is_last && (is_due || stop != before) {
-            self.tallies.refresh(&self.papers, bucket)?;
+            self.tallies.refresh(&self.stored, bucket)?;
             let spenders = self.tallies.all().filter(|it| it.1.spent_usd > 0.0);
             let spent_usd = spenders.map(|it| (it.0.clone(), it.1.spent_usd)).collect();
-            let standing =
-                Standing { spent_usd, workers: self.tallies.all().len(), pages: page, stop };
-            bucket.put_json(&self.papers.key("standing"), &standing)?;
+            let status =
+                OrderStatus { spent_usd, workers: self.tallies.all().len(), pages: page, stop };
+            bucket.put_json(&self.stored.key("status"), &status)?;
             self.read = Some(Instant::now());
         }
         if is_last || !outcomes.is_empty() {
-            bucket.put_json(&self.papers.page(page), &Page { outcomes, stop, is_last })?;
+            bucket.put_json(&self.stored.page(page), &Page { outcomes, stop, is_last })?;
         }
         let running = self.tallies.all().map(|it| it.1.running.len() as u32).sum();
-        Ok(Ruling { streak, stop, running, pulse: pulse(self.tallies.all().len()) })
+        Ok(SteerOutput { streak, stop, running, pulse: pulse(self.tallies.all().len()) })
     }
 
     /// Other workers may have ruled on the pages before this one.
     fn is_decided(&mut self, page: u32, outcomes: &[Outcome], bucket: &Bucket) -> Result<bool> {
-        let (Some(referee), papers) = (&mut self.referee, &self.papers) else { return Ok(false) };
+        let (Some(referee), stored) = (&mut self.referee, &self.stored) else { return Ok(false) };
         let mut note = |outcomes: &[Outcome]| {
-            for (job, gist) in outcomes.iter().filter_map(|it| Some((it.job, gist(&it.end)?))) {
-                referee.note(papers.job(job, bucket)?.number, gist);
+            for (job, summary) in outcomes.iter().filter_map(|it| Some((it.job, summary(&it.end)?)))
+            {
+                referee.note(stored.job(job, bucket)?.number, summary);
             }
             Ok::<_, Error>(())
         };
         while self.pages < page {
             let missed = Vec::from_iter(self.pages..page.min(self.pages + PAGES_AT_ONCE));
             let read = |number| {
-                let key = papers.page(number);
+                let key = stored.page(number);
                 bucket.get_json::<Page>(&key)?.ok_or_else(|| bucket.damaged(&key))
             };
             for missed in each(missed, read)? {
@@ -150,18 +151,18 @@ impl Knowledge {
     }
 }
 
-fn gist(end: &End) -> Option<Gist> {
+fn summary(end: &End) -> Option<VerdictSummary> {
     match end {
-        End::Ran { gist, .. } => Some(*gist),
+        End::Ran { summary, .. } => Some(*summary),
         End::Skipped { .. } => None,
-        End::Failed(why) => Some(Gist::of(&Fault::from(Error::new(why)).into())),
+        End::Failed(why) => Some(VerdictSummary::of(&Fault::from(Error::new(why)).into())),
     }
 }
 
 fn halt(streak: &mut Streak, outcomes: &[Outcome]) -> Option<Stop> {
     outcomes.iter().find_map(|Outcome { job, end }| match end {
         End::Skipped { is_broke: true, .. } => Some(Stop::Budget),
-        end => gist(end).is_some_and(|it| streak.extend(it)).then_some(Stop::Streak(*job)),
+        end => summary(end).is_some_and(|it| streak.extend(it)).then_some(Stop::Streak(*job)),
     })
 }
 

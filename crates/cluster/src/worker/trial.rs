@@ -9,15 +9,17 @@ use serde::de::IgnoredAny;
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use trialrun_core::{Digest, Error, Fault, History, Result, Timestamp, Verdict};
-use trialrun_engine::remote::{Account, Errand, Gist, Kit, Seat, Step, meanwhile};
+use trialrun_engine::remote::{
+    Account, RemoteTrial, Seat, SentTask, Step, VerdictSummary, meanwhile,
+};
 
-use super::door::Arrival;
-use super::scratch::Shelf;
-use super::stint::Stint;
-use super::{Setback, Shop, TICK, beating};
+use super::active_order::ActiveOrder;
+use super::intake::Arrival;
+use super::scratch::ScratchStore;
+use super::{Failure, TICK, WorkerState, with_heartbeats};
 use crate::bucket::Bucket;
-use crate::papers::{End, Job, Stop};
-use crate::parcel::{Parcel, fetch_blob};
+use crate::bundle::{Bundle, fetch_blob};
+use crate::layout::{End, Job, Stop};
 
 /// A trial under which so many workers fell silent may be the cause, and is not started again.
 const MAX_LOST: u32 = 4;
@@ -26,10 +28,10 @@ const OUTAGE: Duration = Duration::from_secs(3600);
 /// How long a worker that cannot reach the bucket keeps from taking another trial.
 const RESPITE: Duration = Duration::from_secs(3);
 
-pub struct Hands(pub Arc<Shop>);
+pub struct TrialActivity(pub Arc<WorkerState>);
 
 #[activities]
-impl Hands {
+impl TrialActivity {
     #[activity(name = "trialrun.trial")]
     pub async fn trial(
         self: Arc<Self>,
@@ -37,21 +39,31 @@ impl Hands {
         input: (Digest, u32),
     ) -> Result<End, ActivityError> {
         let ((order, job), attempt) = (input, context.info().attempt);
-        beating(&context, move |cancelled, lost| {
-            let (shop, bucket) = (&self.0, self.0.bucket.with(|_| false));
-            let mut arrival = Some(shop.door.arrival());
-            let mut attend = || {
-                let stint = shop.stints.of(order, &shop.name, &shop.host, &bucket)?;
-                let shelf = shop.scratch.shelf()?;
-                let (index, job) = (job, stint.papers.job(job, &bucket)?);
-                let (stint, shelf, bucket, cancelled) = (&*stint, &*shelf, &bucket, &cancelled);
-                let visit = Visit { shop, stint, shelf, bucket, index, job, attempt, cancelled };
-                let end = visit.attend(&mut arrival, lost)?;
-                Ok(end.inspect(|_| stint.answer(index)))
+        with_heartbeats(&context, move |cancelled, lost| {
+            let (state, bucket) = (&self.0, self.0.bucket.with(|_| false));
+            let mut arrival = Some(state.intake.arrival());
+            let mut run = || {
+                let active = state.orders.of(order, &state.name, &state.host, &bucket)?;
+                let scratch_store = state.scratch.store()?;
+                let (index, job) = (job, active.stored.job(job, &bucket)?);
+                let (active, scratch_store, bucket, cancelled) =
+                    (&*active, &*scratch_store, &bucket, &cancelled);
+                let job_attempt = JobAttempt {
+                    state,
+                    active,
+                    scratch_store,
+                    bucket,
+                    index,
+                    job,
+                    attempt,
+                    cancelled,
+                };
+                let end = job_attempt.run(&mut arrival, lost)?;
+                Ok(end.inspect(|_| active.answer(index)))
             };
-            let end = attend().map_err(|error| Setback::of(error, &bucket)).flatten();
-            if let Err(Setback::Passing(why) | Setback::Lasting(why)) = &end {
-                (shop.log)(&format!("a trial is given back: {why}"));
+            let end = run().map_err(|error| Failure::of(error, &bucket)).flatten();
+            if let Err(Failure::Retryable(why) | Failure::Permanent(why)) = &end {
+                (state.log)(&format!("a trial is given back: {why}"));
                 if arrival.is_some() && bucket.was_out() {
                     std::thread::sleep(RESPITE);
                 }
@@ -63,10 +75,10 @@ impl Hands {
 }
 
 /// One attempt of Temporal's at one job.
-struct Visit<'a> {
-    shop: &'a Arc<Shop>,
-    stint: &'a Stint,
-    shelf: &'a Shelf,
+struct JobAttempt<'a> {
+    state: &'a Arc<WorkerState>,
+    active: &'a ActiveOrder,
+    scratch_store: &'a ScratchStore,
     bucket: &'a Bucket,
     index: u32,
     job: Job,
@@ -74,17 +86,18 @@ struct Visit<'a> {
     cancelled: &'a Arc<AtomicBool>,
 }
 
-impl<'a> Visit<'a> {
-    fn attend(&self, arrival: &mut Option<Arrival>, lost: u32) -> Result<Result<End, Setback>> {
-        let Self { shop, stint, shelf, bucket, index, .. } = *self;
-        stint.catch_up(bucket)?;
+impl<'a> JobAttempt<'a> {
+    fn run(&self, arrival: &mut Option<Arrival>, lost: u32) -> Result<Result<End, Failure>> {
+        let Self { state, active, scratch_store, bucket, index, .. } = *self;
+        active.catch_up(bucket)?;
         let earlier = match self.attempt {
             1 => Vec::new(),
-            _ => stint.papers.attempts(index, bucket)?,
+            _ => active.stored.attempts(index, bucket)?,
         };
-        let mut account = stint.papers.settle(index, &earlier, None, &shelf.store, bucket)?;
+        let mut account =
+            active.stored.settle(index, &earlier, None, &scratch_store.store, bucket)?;
         let (inherited, was_final) = (account.steps.len(), account.is_final());
-        (account.worker, account.is_closed) = (shop.name.clone(), false);
+        (account.worker, account.is_closed) = (state.name.clone(), false);
         let driven = match self.skipped() {
             _ if was_final => Ok(()),
             Some(end) => return Ok(Ok(end)),
@@ -98,7 +111,7 @@ impl<'a> Visit<'a> {
         match driven {
             Err(error) if bucket.was_out() => return Err(error),
             Err(error) if !self.is_interrupted() => {
-                let place = error.place.or(Some(format!("worker {}", shop.name)));
+                let place = error.place.or(Some(format!("worker {}", state.name)));
                 let fault = Fault::from(Error { place, ..error });
                 let verdict = Verdict { at: Timestamp::now(), ..fault.into() };
                 account.steps.push(Step { trial: None, verdict });
@@ -109,9 +122,9 @@ impl<'a> Visit<'a> {
         let Some(last) = account.steps.last().filter(|_| has_news) else {
             return Ok(self.skipped().ok_or_else(leaving));
         };
-        let (gist, is_pending) = (Gist::of(&last.verdict), is_pending(last));
+        let (summary, is_pending) = (VerdictSummary::of(&last.verdict), is_pending(last));
         account.is_closed = true;
-        let (began, patient) = (Instant::now(), Arc::clone(shop));
+        let (began, patient) = (Instant::now(), Arc::clone(state));
         let has_told = AtomicBool::new(false);
         let bucket = bucket.with(move |error| {
             if !has_told.swap(true, Relaxed) {
@@ -120,25 +133,25 @@ impl<'a> Visit<'a> {
             began.elapsed() < OUTAGE && !patient.is_leaving.load(Relaxed)
         });
         if let Err(error) = self.file(&account, &bucket) {
-            return Ok(Err(Setback::of(error, &bucket)));
+            return Ok(Err(Failure::of(error, &bucket)));
         }
-        self.log(&format!("{:?}", gist.status).to_lowercase());
-        Ok(match is_pending && shop.is_leaving.load(Relaxed) {
+        self.log(&format!("{:?}", summary.status).to_lowercase());
+        Ok(match is_pending && state.is_leaving.load(Relaxed) {
             true => Err(leaving()),
-            false => Ok(End::Ran { attempt: self.attempt, gist }),
+            false => Ok(End::Ran { attempt: self.attempt, summary }),
         })
     }
 
     /// The same checks that a trial on one machine passes before it starts.
     fn skipped(&self) -> Option<End> {
-        let is_broke = self.stint.shared.gateway.budget_spent();
-        let is_cancelled = self.cancelled.load(Relaxed) && !self.shop.is_leaving.load(Relaxed);
-        (is_broke || is_cancelled || self.stint.stop().is_some())
+        let is_broke = self.active.shared.gateway.budget_spent();
+        let is_cancelled = self.cancelled.load(Relaxed) && !self.state.is_leaving.load(Relaxed);
+        (is_broke || is_cancelled || self.active.stop().is_some())
             .then_some(End::Skipped { is_broke, is_untouched: self.attempt == 1 })
     }
 
     fn is_interrupted(&self) -> bool {
-        if self.shop.is_leaving.load(Relaxed) || self.stint.stop() == Some(Stop::Cancelled) {
+        if self.state.is_leaving.load(Relaxed) || self.active.stop() == Some(Stop::Cancelled) {
             self.cancelled.store(true, Relaxed);
         }
         self.cancelled.load(Relaxed)
@@ -146,37 +159,38 @@ impl<'a> Visit<'a> {
 
     /// Adds nothing to the account if the trial is not to start after all.
     fn drive(&self, arrival: &mut Option<Arrival>, account: &mut Account) -> Result<()> {
-        let Self { shop, stint, shelf, bucket, job, .. } = *self;
-        let order = &stint.papers.order;
-        let kit: Kit = shelf.take(order.kits[job.task].expect("a job has its kit"), bucket)?;
-        let task = kit.locked.load(&*shelf.store)?;
-        let need = shop.host.need(&task, order.run.agents[job.agent].model.is_some());
+        let Self { state, active, scratch_store, bucket, job, .. } = *self;
+        let order = &active.stored.order;
+        let sent_task: SentTask =
+            scratch_store.take(order.sent_tasks[job.task].expect("a job has its task"), bucket)?;
+        let task = sent_task.locked.load(&*scratch_store.store)?;
+        let need = state.host.need(&task, order.run.agents[job.agent].model.is_some());
         arrival.iter_mut().for_each(|it| it.need = need);
-        let Some(_seat) = self.wait_for(|| shop.host.seat(need)) else { return Ok(()) };
-        let _running = stint.begin(self.index);
+        let Some(_seat) = self.wait_for(|| state.host.seat(need)) else { return Ok(()) };
+        let _running = active.begin(self.index);
         *arrival = None;
 
-        if !shelf.store.has_blob(stint.papers.digest)? {
-            shelf.take::<IgnoredAny>(stint.papers.digest, bucket)?;
+        if !scratch_store.store.has_blob(active.stored.digest)? {
+            scratch_store.take::<IgnoredAny>(active.stored.digest, bucket)?;
         }
-        let past = job.past.map(|it| shelf.take::<History>(it.0, bucket)).transpose()?;
+        let past = job.past.map(|it| scratch_store.take::<History>(it.0, bucket)).transpose()?;
         let install = order.installs[job.agent].clone();
         let open = |layer| -> Result<Box<dyn Read>> {
             self.log(&format!("fetching layer {}", Digest::short(&layer)));
-            Ok(Box::new(fetch_blob(layer, bucket, shelf.store.folder())?))
+            Ok(Box::new(fetch_blob(layer, bucket, scratch_store.store.folder())?))
         };
-        for image in kit.images.iter().flatten().chain(&install) {
-            shop.host.receive(image, &|| !self.is_interrupted(), &open)?;
+        for image in sent_task.images.iter().flatten().chain(&install) {
+            state.host.receive(image, &|| !self.is_interrupted(), &open)?;
         }
         if self.skipped().is_some() || self.is_interrupted() {
             return Ok(());
         }
-        let errand = Errand {
-            store: &shelf.store,
+        let remote = RemoteTrial {
+            store: &scratch_store.store,
             run: &order.run,
             slot: job.slot(),
             task,
-            kit,
+            sent_task,
             install,
             past: past.unwrap_or_default(),
             max_retries: order.max_retries,
@@ -189,16 +203,16 @@ impl<'a> Visit<'a> {
             if *account != filed && self.file(account, &aside).is_ok() {
                 filed = account.clone();
             }
-            stint.stop().is_some_and(|it| it != Stop::Decided)
+            active.stop().is_some_and(|it| it != Stop::Decided)
         };
         let mut driven = Ok(());
-        let drive = || driven = shop.host.drive(&stint.shared, errand, account, &mut watch);
+        let drive = || driven = state.host.drive(&active.shared, remote, account, &mut watch);
         meanwhile(TICK * 2, |_| _ = self.is_interrupted(), drive);
         driven.map_err(|error| error.during("a worker cannot run it"))
     }
 
     fn wait_for(&self, seat: impl Fn() -> Option<Seat<'a>>) -> Option<Seat<'a>> {
-        while self.skipped().is_none() && !self.shop.is_draining.load(Relaxed) {
+        while self.skipped().is_none() && !self.state.is_draining.load(Relaxed) {
             match seat() {
                 None => std::thread::sleep(TICK),
                 seat => return seat,
@@ -208,20 +222,20 @@ impl<'a> Visit<'a> {
     }
 
     fn file(&self, account: &Account, bucket: &Bucket) -> Result<()> {
-        let store = &self.shelf.store;
-        let parcel = Parcel::pack(account, &account.blobs(store)?, store, bucket)?;
-        let key = self.stint.papers.account(self.index, self.attempt, account.is_closed);
-        parcel.send_to(&key, bucket)
+        let store = &self.scratch_store.store;
+        let bundle = Bundle::pack(account, &account.blobs(store)?, store, bucket)?;
+        let key = self.active.stored.account(self.index, self.attempt, account.is_closed);
+        bundle.send_to(&key, bucket)
     }
 
     fn log(&self, what: &str) {
-        (self.shop.log)(&format!(
+        (self.state.log)(&format!(
             "{}: {what}",
-            self.stint.papers.order.run.trial_id(self.job.slot())
+            self.active.stored.order.run.trial_id(self.job.slot())
         ));
     }
 }
 
-fn leaving() -> Setback {
-    Setback::Passing(Error::new("the worker is stopping"))
+fn leaving() -> Failure {
+    Failure::Retryable(Error::new("the worker is stopping"))
 }

@@ -7,7 +7,7 @@ use trialrun_core::Result;
 use trialrun_store::{Store, Swept};
 
 use super::references;
-use crate::remote::Posting;
+use crate::remote::Submission;
 
 #[derive(Debug, Serialize)]
 pub struct Collected {
@@ -24,7 +24,7 @@ pub fn gc(store: &mut Store, mut runs: Vec<String>, dry_run: bool) -> Result<Col
     if !runs.is_empty() {
         let _leases = runs.iter().map(|name| store.lease(name)).collect::<Result<Vec<_>>>()?;
         // With the run would go the only way to stop its spending.
-        runs.iter().try_for_each(|name| Posting::refuse_open(store, &store.run(Some(name))?))?;
+        runs.iter().try_for_each(|name| Submission::refuse_open(store, &store.run(Some(name))?))?;
         if !dry_run {
             store.delete_runs(&runs)?;
         }

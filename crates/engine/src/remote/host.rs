@@ -13,7 +13,7 @@ use trialrun_judge::Kernels;
 use trialrun_sandbox::{Image, Native, free_memory_mb};
 use trialrun_store::Store;
 
-use super::{Account, Kit, Step, consent};
+use super::{Account, SentTask, Step, consent};
 use crate::admission::{Admission, Need, Seat};
 use crate::install::Installed;
 use crate::plan::{Plan, Ready, handed_over, obstacles};
@@ -44,13 +44,13 @@ pub struct Shared {
 }
 
 /// One trial to run. `store` has every blob that is named here.
-pub struct Errand<'a> {
+pub struct RemoteTrial<'a> {
     pub store: &'a Arc<Store>,
     /// Only its agents and settings are read.
     pub run: &'a Run,
     pub slot: Slot,
     pub task: Task,
-    pub kit: Kit,
+    pub sent_task: SentTask,
     pub install: Option<Image>,
     pub past: History,
     pub max_retries: u32,
@@ -122,18 +122,18 @@ impl Host {
     pub fn drive(
         &self,
         shared: &Shared,
-        errand: Errand,
+        remote: RemoteTrial,
         account: &mut Account,
         watch: &mut (dyn FnMut(&Account) -> bool + Send),
     ) -> Result<()> {
-        consent::check(&errand.run.settings, &self.leave)?;
-        let history = account.after(errand.past.clone());
+        consent::check(&remote.run.settings, &self.leave)?;
+        let history = account.after(remote.past.clone());
         let Some(work) = work_left(&history) else { return Ok(()) };
-        let machine = Machine { cancelled: errand.cancelled.clone(), ..self.machine.clone() };
-        let engine = Engine::sharing(errand.store.clone(), machine);
-        let (run, slot) = (errand.alone(), Slot { number: 1, task: 0, agent: 0, attempt: 1 });
+        let machine = Machine { cancelled: remote.cancelled.clone(), ..self.machine.clone() };
+        let engine = Engine::sharing(remote.store.clone(), machine);
+        let (run, slot) = (remote.alone(), Slot { number: 1, task: 0, agent: 0, attempt: 1 });
         // A world goes on from its earlier tries, and looks for them in the ledger.
-        let recorded = errand.task.world.is_some().then(|| run.id.clone());
+        let recorded = remote.task.world.is_some().then(|| run.id.clone());
         if let Some(name) = &recorded {
             let tries = history.tries.into_iter().chain(account.journal_as_try());
             let steps = tries.map(|it| Event::Judged {
@@ -157,8 +157,8 @@ impl Host {
             }
         };
         engine.stream(recorded.as_deref(), &mut take, |emitter| {
-            let max_retries = errand.max_retries;
-            let plan = self.plan(&engine, shared, run, errand, emitter)?;
+            let max_retries = remote.max_retries;
+            let plan = self.plan(&engine, shared, run, remote, emitter)?;
             let (blobs, mut least) = (&*plan.blobs, 0);
             let mut look = || {
                 let mut account = account();
@@ -189,7 +189,7 @@ impl Host {
         engine: &'a Engine,
         shared: &Shared,
         run: Run,
-        Errand { task, kit, install, cancelled, .. }: Errand,
+        RemoteTrial { task, sent_task, install, cancelled, .. }: RemoteTrial,
         emitter: &Emitter,
     ) -> Result<Plan<'a>> {
         let gateway = shared.gateway.cancelled_by(cancelled);
@@ -210,14 +210,14 @@ impl Host {
         }
         install::check_auxiliary(&run.agents[0], &run.settings, &gateway)?;
         let secrets = handed_over(&run.agents, tasks, &variables, emitter);
-        if kit.images.len() != task.environments().count() {
+        if sent_task.images.len() != task.environments().count() {
             return Err(Error::new("the task and its images do not match"));
         }
         Ok(Plan {
             engine,
             provider: &self.native,
             installed: Installed::of(&run.agents[0], install),
-            tasks: vec![Ready::of(task, kit.images)],
+            tasks: vec![Ready::of(task, sent_task.images)],
             blobs: Arc::new(Discreet::new(engine.store.clone(), secrets)),
             kernels: shared.kernels.clone(),
             run,
@@ -227,14 +227,14 @@ impl Host {
     }
 }
 
-impl Errand<'_> {
+impl RemoteTrial<'_> {
     /// A run of this trial alone, under a name that no other in the store has.
     fn alone(&self) -> Run {
         let created = trialrun_core::Timestamp::now();
         Run {
             id: format!("{}-{}-{}", self.run.id, self.slot.number, created.as_nanosecond()),
             created,
-            tasks: vec![self.kit.locked.clone()],
+            tasks: vec![self.sent_task.locked.clone()],
             agents: vec![self.run.agents[self.slot.agent].clone()],
             waves: vec![Wave::even(1, 1)],
             ..self.run.clone()

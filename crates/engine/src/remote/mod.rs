@@ -13,14 +13,14 @@ use trialrun_core::{Digest, Error, Result, Run};
 use trialrun_store::Store;
 
 pub use account::{Account, Step};
-pub use host::{Errand, Host, Shared};
-pub use send::{Consignment, Kit};
+pub use host::{Host, RemoteTrial, Shared};
+pub use send::{PlanToSend, SentTask};
 pub use trialrun_gateway::Lookup;
 pub use trialrun_sandbox::Image;
 
 pub use crate::admission::{Need, Seat};
 pub use crate::rerun::{keep_spent, meanwhile};
-pub use crate::rules::{Gist, Referee, Streak, budget_spent};
+pub use crate::rules::{Referee, Streak, VerdictSummary, budget_spent};
 pub use crate::stream::in_parallel;
 pub(crate) use send::check_portable;
 
@@ -29,7 +29,7 @@ use crate::{Engine, Observer};
 /// Runs trials in this machine's place.
 pub trait Cluster: Send + Sync {
     /// Puts all that the trials need where workers find it. None starts yet.
-    fn send(&self, consignment: &Consignment) -> Result<Posting>;
+    fn send(&self, to_send: &PlanToSend) -> Result<Submission>;
 
     /// Starts them if need be, and commits their results as they come. The caller holds the lease.
     fn collect(&self, engine: &Engine, run: &Run, observer: Observer) -> Result<()>;
@@ -37,7 +37,7 @@ pub trait Cluster: Send + Sync {
 
 /// Where a run's trials were last sent, and how far their results are in the ledger.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Posting {
+pub struct Submission {
     pub address: String,
     pub namespace: String,
     pub bucket: String,
@@ -53,9 +53,9 @@ pub struct Posting {
     pub is_collected: bool,
 }
 
-impl Posting {
+impl Submission {
     fn key(run: &Run) -> Digest {
-        Digest::of_value(&("posting", &run.id, run.created))
+        Digest::of_value(&("submission", &run.id, run.created))
     }
 
     pub fn of(store: &Store, run: &Run) -> Result<Option<Self>> {

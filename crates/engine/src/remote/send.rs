@@ -8,7 +8,7 @@ use trialrun_core::{Digest, Error, Event, Fault, History, LockedTask, Result, Ru
 use trialrun_sandbox::{Image, Native};
 use trialrun_store::Store;
 
-use super::{Cluster, Gist};
+use super::{Cluster, VerdictSummary};
 use crate::keep::references;
 use crate::plan::Plan;
 use crate::stream::Emitter;
@@ -19,7 +19,7 @@ use crate::{Engine, Pace};
 pub(super) const PROVIDER: &str = "native";
 
 /// The trials that a cluster is to run.
-pub struct Consignment<'a> {
+pub struct PlanToSend<'a> {
     plan: &'a Plan<'a>,
     emitter: &'a Emitter<'a>,
     native: Native,
@@ -34,7 +34,7 @@ pub struct Consignment<'a> {
 
 /// One task, as a worker needs it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Kit {
+pub struct SentTask {
     pub locked: LockedTask,
     /// The agent's, a separate judge's, then all others.
     pub images: Vec<Result<Image, Fault>>,
@@ -67,7 +67,7 @@ impl Plan<'_> {
             self.carry_out(jobs, pace, emitter);
             return Ok(());
         }
-        let consignment = Consignment {
+        let to_send = PlanToSend {
             plan: self,
             emitter,
             native: Native::new(&self.engine.machine.sandbox_options)?,
@@ -77,16 +77,16 @@ impl Plan<'_> {
             is_race: referee.is_some(),
             pace,
         };
-        let (posting, store) = (cluster.send(&consignment)?, &self.engine.store);
+        let (submission, store) = (cluster.send(&to_send)?, &self.engine.store);
         // Results are filed by their numbers, so the plan that gives those must be stored first.
         store.record(&self.run.id, std::slice::from_ref(&began))?;
-        posting.keep(store, &self.run)?;
+        submission.keep(store, &self.run)?;
         emitter.emit(began);
         Ok(())
     }
 }
 
-impl Consignment<'_> {
+impl PlanToSend<'_> {
     pub fn run(&self) -> &Run {
         &self.plan.run
     }
@@ -104,11 +104,11 @@ impl Consignment<'_> {
     }
 
     /// With the blobs that it names.
-    pub fn kit(&self, task: usize) -> Result<(Kit, BTreeSet<Digest>)> {
+    pub fn sent_task(&self, task: usize) -> Result<(SentTask, BTreeSet<Digest>)> {
         let (ready, locked) = (&self.plan.tasks[task], self.run().tasks[task].clone());
         let mut blobs = references::of_task(&ready.task, self.store())?;
         blobs.insert(locked.record);
-        Ok((Kit { locked, images: ready.images().cloned().collect() }, blobs))
+        Ok((SentTask { locked, images: ready.images().cloned().collect() }, blobs))
     }
 
     pub fn agents_blobs(&self) -> Result<BTreeSet<Digest>> {
@@ -132,10 +132,12 @@ impl Consignment<'_> {
     }
 
     /// By number, the trials that have a verdict and are not to be run.
-    pub fn settled(&self) -> Vec<(u32, Gist)> {
+    pub fn settled(&self) -> Vec<(u32, VerdictSummary)> {
         let sent: BTreeSet<_> = self.slots.iter().map(|it| it.number).collect();
         let others = (1..).zip(self.histories).filter(|it| !sent.contains(&it.0));
-        others.filter_map(|(number, it)| Some((number, Gist::of(it.verdicts.last()?)))).collect()
+        others
+            .filter_map(|(number, it)| Some((number, VerdictSummary::of(it.verdicts.last()?))))
+            .collect()
     }
 
     pub fn pack_layer(&self, layer: Digest, out: &mut dyn Write) -> Result<()> {

@@ -44,7 +44,7 @@ impl Engine {
             return Err(Error::new(format!("run `{name}` is a replay, which cannot be resumed"))
                 .hint("replay the recorded trials again"));
         }
-        crate::remote::Posting::refuse_open(&self.store, &before)?;
+        crate::remote::Submission::refuse_open(&self.store, &before)?;
         spending::recover(&self.store, &before)?;
         // A large run's records take gigabytes, and are not read only to find nothing to do.
         let RunListing { pending, faults, .. } = RunListing::load(&self.store, &before)?;

@@ -1,8 +1,8 @@
 use serde_json::json;
 use trialrun_engine::keep::cancel;
-use trialrun_engine::remote::Posting;
+use trialrun_engine::remote::Submission;
 
-use super::cluster::{ClusterFlags, open_posting};
+use super::cluster::{ClusterFlags, open_submission};
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
 
@@ -20,11 +20,11 @@ pub fn run(Args { run, abandon }: Args, project: &Project) -> Outcome {
     let store = project.store()?;
     let process = cancel(&store, &run)?;
     // A run that was stopped while it was being prepared is not in the store.
-    let posting = if store.has_run(&run)? { open_posting(&store, &run)? } else { None };
-    if posting.is_some() && abandon {
-        Posting::abandon(&store, &run)?;
-    } else if posting.is_some() {
-        let cluster = ClusterFlags::default().connect(project, posting.as_ref());
+    let submission = if store.has_run(&run)? { open_submission(&store, &run)? } else { None };
+    if submission.is_some() && abandon {
+        Submission::abandon(&store, &run)?;
+    } else if submission.is_some() {
+        let cluster = ClusterFlags::default().connect(project, submission.as_ref());
         let cluster = cluster.map_err(|error| {
             let hint = error.hint.iter().map(|it| format!("{it}; ")).collect::<String>();
             error.hint(format!("{hint}if the cluster is gone, give --abandon"))
@@ -33,7 +33,7 @@ pub fn run(Args { run, abandon }: Args, project: &Project) -> Outcome {
         engine.cancel();
         engine.collect(&run, &mut |_| {})?;
     }
-    let cancelled = process.is_some() || posting.is_some();
+    let cancelled = process.is_some() || submission.is_some();
     let document = json!({ "run": run, "cancelled": cancelled, "process": process });
     project.print(&document, || match process {
         Some(process) => format!("Stopped process {process}, which was writing run {run}"),

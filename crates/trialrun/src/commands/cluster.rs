@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 
 use trialrun_core::{Error, Result};
-use trialrun_engine::remote::{Cluster, Host, Posting};
+use trialrun_engine::remote::{Cluster, Host, Submission};
 use trialrun_store::Store;
 
 use crate::project::Project;
@@ -43,11 +43,16 @@ pub struct Place {
 
 impl PlaceFlags {
     /// The flags' word, then the run's, then the settings'.
-    pub fn find(&self, project: &Project, posting: Option<&Posting>) -> Result<Option<Place>> {
+    pub fn find(
+        &self,
+        project: &Project,
+        submission: Option<&Submission>,
+    ) -> Result<Option<Place>> {
         let config = &project.config;
         let address =
-            [self.cluster.as_ref(), posting.map(|it| &it.address), config.cluster.as_ref()];
-        let bucket = [self.bucket.as_ref(), posting.map(|it| &it.bucket), config.bucket.as_ref()];
+            [self.cluster.as_ref(), submission.map(|it| &it.address), config.cluster.as_ref()];
+        let bucket =
+            [self.bucket.as_ref(), submission.map(|it| &it.bucket), config.bucket.as_ref()];
         match [address, bucket].map(|it| it.into_iter().flatten().next().cloned()) {
             [None, _] if self.bucket.is_none() => Ok(None),
             _ if cfg!(not(feature = "cluster")) => Err(not_built()),
@@ -67,12 +72,12 @@ impl ClusterFlags {
     pub fn connect(
         &self,
         project: &Project,
-        posting: Option<&Posting>,
+        submission: Option<&Submission>,
     ) -> Result<Option<Box<dyn Cluster>>> {
-        if self.local && posting.is_none_or(|it| it.is_collected) {
+        if self.local && submission.is_none_or(|it| it.is_collected) {
             return Ok(None);
         }
-        match self.place.find(project, posting)? {
+        match self.place.find(project, submission)? {
             None if self.detach => Err(incomplete().during("--detach is for a run on a cluster")),
             place => place.map(|it| it.connect(project, self.detach)).transpose(),
         }
@@ -80,8 +85,8 @@ impl ClusterFlags {
 }
 
 /// Where the run's trials were sent, if results are still to come from there.
-pub fn open_posting(store: &Store, run: &str) -> Result<Option<Posting>> {
-    Posting::open(store, &store.run(Some(run))?)
+pub fn open_submission(store: &Store, run: &str) -> Result<Option<Submission>> {
+    Submission::open(store, &store.run(Some(run))?)
 }
 
 fn incomplete() -> Error {

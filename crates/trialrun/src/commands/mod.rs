@@ -180,7 +180,7 @@ fn follow(
     let unless_cancelled = |exit| if engine.is_cancelled() { Exit::Interrupted } else { exit };
     let failure = |error| Failure { errors: vec![error], exit: unless_cancelled(on_failure) };
     let run = worked.and_then(|run| engine.store.run(Some(&run))).map_err(failure)?;
-    if cluster::open_posting(&engine.store, &run.id).map_err(failure)?.is_some() {
+    if cluster::open_submission(&engine.store, &run.id).map_err(failure)?.is_some() {
         let run = run.id;
         let text = || format!("Run {run} is on the cluster; `trialrun resume {run}` collects it");
         project.print(&serde_json::json!({ "run": run, "detached": true }), text)?;

@@ -2,10 +2,10 @@ use std::num::NonZeroU32;
 
 use trialrun_core::{Model, Settings};
 use trialrun_engine::load_tasks;
-use trialrun_engine::remote::Posting;
+use trialrun_engine::remote::Submission;
 use trialrun_engine::rerun::{Baseline, Changes, tidy};
 
-use super::cluster::{ClusterFlags, open_posting};
+use super::cluster::{ClusterFlags, open_submission};
 use super::run::flags::{BudgetFlags, FilterFlags, asked_provider, flagged_mounts};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::flags::{self, JudgeFlags, PaceFlags, SandboxFlags};
@@ -92,17 +92,18 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         locked: args.locked,
         faults_only: args.faults_only,
     };
-    let posting = Posting::of(&store, &store.run(Some(&args.run))?)?;
-    let cluster = args.cluster.connect(project, posting.as_ref())?;
+    let submission = Submission::of(&store, &store.run(Some(&args.run))?)?;
+    let cluster = args.cluster.connect(project, submission.as_ref())?;
     let mut engine = project.engine_on(cluster, store, &args.sandbox)?;
-    if posting.is_some() {
+    if submission.is_some() {
         let mut progress = Progress::default();
         let collected = engine.collect(&args.run, &mut |events| progress.show(events));
         drop(progress);
         collected.map_err(|error| Failure { errors: vec![error], exit: Exit::Incomplete })?;
         let Changes { tasks, attempts, settings, .. } = &changes;
         let extends = !tasks.is_empty() || attempts.is_some() || settings.budget_usd.is_some();
-        if engine.is_cancelled() || (!extends && open_posting(&engine.store, &args.run)?.is_some())
+        if engine.is_cancelled()
+            || (!extends && open_submission(&engine.store, &args.run)?.is_some())
         {
             return super::follow(&engine, project, |_| Ok(args.run));
         }

@@ -1,6 +1,6 @@
-//! A record with the blobs that it names. Small ones ride along, so most cost one request.
+//! A record with the blobs that it names. Small ones are inline, so most cost one request.
 //!
-//! A parcel is a line of JSON and then those blobs. Every blob and parcel is compressed with zstd.
+//! A bundle is a line of JSON and then those blobs. Every blob and bundle is compressed with zstd.
 
 use std::collections::BTreeSet;
 use std::io::{self, Cursor, Read, Seek, Write};
@@ -14,20 +14,20 @@ use trialrun_store::Store;
 
 use crate::bucket::Bucket;
 
-const MAX_RIDER_BYTES: usize = 64 << 10;
-const MAX_RIDERS_BYTES: usize = 4 << 20;
-const MAX_PARCEL_BYTES: u64 = 1 << 30;
+const MAX_INLINE_BYTES: usize = 64 << 10;
+const MAX_ALL_INLINE_BYTES: usize = 4 << 20;
+const MAX_BUNDLE_BYTES: u64 = 1 << 30;
 const SPOOL_BYTES: usize = 4 << 20;
 const COMPRESSION: i32 = 1;
 const PACK: &str = "cannot pack a blob";
 
-pub struct Parcel(Vec<u8>);
+pub struct Bundle(Vec<u8>);
 
 #[derive(Serialize, Deserialize)]
-struct Label<T> {
+struct Header<T> {
     record: T,
     /// With their sizes.
-    riders: Vec<(Digest, usize)>,
+    inline: Vec<(Digest, usize)>,
     apart: Vec<Digest>,
 }
 
@@ -35,7 +35,7 @@ pub fn key(blob: Digest) -> String {
     format!("blobs/{blob}")
 }
 
-impl Parcel {
+impl Bundle {
     /// Sends the large blobs ahead.
     pub fn pack(
         record: &impl Serialize,
@@ -43,16 +43,16 @@ impl Parcel {
         store: &Store,
         bucket: &Bucket,
     ) -> Result<Self> {
-        let (mut label, mut body) = (Label { record, riders: vec![], apart: vec![] }, Vec::new());
+        let (mut header, mut body) = (Header { record, inline: vec![], apart: vec![] }, Vec::new());
         for &blob in blobs {
-            let (mut head, most) = (Vec::new(), MAX_RIDER_BYTES as u64 + 1);
+            let (mut head, most) = (Vec::new(), MAX_INLINE_BYTES as u64 + 1);
             Blobs::open(store, blob)?.take(most).read_to_end(&mut head).context(PACK)?;
-            if head.len() <= MAX_RIDER_BYTES && body.len() <= MAX_RIDERS_BYTES {
-                label.riders.push((blob, head.len()));
+            if head.len() <= MAX_INLINE_BYTES && body.len() <= MAX_ALL_INLINE_BYTES {
+                header.inline.push((blob, head.len()));
                 body.extend(head);
                 continue;
             }
-            label.apart.push(blob);
+            header.apart.push(blob);
             if !bucket.has(&key(blob))? {
                 let copy = |out: &mut dyn Write| {
                     io::copy(&mut Blobs::open(store, blob)?, out).map(drop).context(PACK)
@@ -60,7 +60,7 @@ impl Parcel {
                 send_blob(bucket, store.folder(), copy)?;
             }
         }
-        Ok(Self([serde_json::to_vec(&label).context(PACK)?, vec![b'\n'], body].concat()))
+        Ok(Self([serde_json::to_vec(&header).context(PACK)?, vec![b'\n'], body].concat()))
     }
 
     pub fn send_to(&self, key: &str, bucket: &Bucket) -> Result<()> {
@@ -78,13 +78,13 @@ impl Parcel {
     pub fn fetch_from(key: &str, bucket: &Bucket) -> Result<Option<Self>> {
         let (Some(packed), mut bytes) = (bucket.get(key)?, Vec::new()) else { return Ok(None) };
         let read = zstd::Decoder::new(&packed[..])
-            .and_then(|it| it.take(MAX_PARCEL_BYTES).read_to_end(&mut bytes));
+            .and_then(|it| it.take(MAX_BUNDLE_BYTES).read_to_end(&mut bytes));
         read.map(|_| Some(Self(bytes))).map_err(|_| bucket.damaged(key))
     }
 
     pub fn fetch(digest: Digest, bucket: &Bucket) -> Result<Self> {
-        let parcel = Self::fetch_from(&key(digest), bucket)?;
-        parcel.filter(|it| Digest::of(&it.0) == digest).ok_or_else(|| bucket.damaged(&key(digest)))
+        let bundle = Self::fetch_from(&key(digest), bucket)?;
+        bundle.filter(|it| Digest::of(&it.0) == digest).ok_or_else(|| bucket.damaged(&key(digest)))
     }
 
     /// Its record, fetching and unpacking it unless `store` has done so before.
@@ -92,9 +92,9 @@ impl Parcel {
         if store.has_blob(digest)? {
             return Self(store.get(digest)?).record();
         }
-        let parcel = Self::fetch(digest, bucket)?;
-        parcel.unpack(store, bucket)?;
-        store.put(&parcel.0).and_then(|_| parcel.record())
+        let bundle = Self::fetch(digest, bucket)?;
+        bundle.unpack(store, bucket)?;
+        store.put(&bundle.0).and_then(|_| bundle.record())
     }
 
     pub fn record<T: DeserializeOwned>(&self) -> Result<T> {
@@ -103,12 +103,12 @@ impl Parcel {
 
     /// Brings all its blobs into the store, and checks each against its digest.
     pub fn unpack(&self, store: &Store, bucket: &Bucket) -> Result<()> {
-        let (label, mut body) = self.open::<serde::de::IgnoredAny>()?;
-        for (blob, size) in label.riders {
-            let rider = body.split_off(..size).filter(|it| Digest::of(it) == blob);
-            store.put(rider.ok_or_else(|| bucket.damaged(&format!("blob {}", blob.short())))?)?;
+        let (header, mut body) = self.open::<serde::de::IgnoredAny>()?;
+        for (blob, size) in header.inline {
+            let content = body.split_off(..size).filter(|it| Digest::of(it) == blob);
+            store.put(content.ok_or_else(|| bucket.damaged(&format!("blob {}", blob.short())))?)?;
         }
-        for blob in label.apart {
+        for blob in header.apart {
             if !store.has_blob(blob)? {
                 let mut content = fetch_blob(blob, bucket, store.folder())?;
                 store.write(&mut |out| io::copy(&mut content, out).map(drop).context(PACK))?;
@@ -117,11 +117,11 @@ impl Parcel {
         Ok(())
     }
 
-    fn open<T: DeserializeOwned>(&self) -> Result<(Label<T>, &[u8])> {
+    fn open<T: DeserializeOwned>(&self) -> Result<(Header<T>, &[u8])> {
         let mut parts = self.0.splitn(2, |it| *it == b'\n');
-        let label = serde_json::from_slice(parts.next().unwrap_or_default());
+        let header = serde_json::from_slice(parts.next().unwrap_or_default());
         Ok((
-            label.context("cannot read a record from the bucket")?,
+            header.context("cannot read a record from the bucket")?,
             parts.next().unwrap_or_default(),
         ))
     }
@@ -178,17 +178,17 @@ mod tests {
         let (bucket, folder) = (Bucket::in_memory(&runtime), tempfile::tempdir().unwrap());
         let [from, to, other] =
             ["a", "b", "c"].map(|it| Store::create(&folder.path().join(it)).unwrap());
-        let contents = [0, 9, MAX_RIDER_BYTES, MAX_RIDER_BYTES + 1].map(|size| vec![b'\n'; size]);
+        let contents = [0, 9, MAX_INLINE_BYTES, MAX_INLINE_BYTES + 1].map(|size| vec![b'\n'; size]);
         let blobs = contents.each_ref().map(|it| from.put(it).unwrap());
-        let parcel = Parcel::pack(&"a\nrecord", &blobs.into(), &from, &bucket).unwrap();
-        let digest = parcel.send(&bucket).unwrap();
+        let bundle = Bundle::pack(&"a\nrecord", &blobs.into(), &from, &bucket).unwrap();
+        let digest = bundle.send(&bucket).unwrap();
         assert_eq!(bucket.list("blobs").unwrap().len(), 2);
-        assert_eq!(Parcel::take::<String>(digest, &to, &bucket).unwrap(), "a\nrecord");
+        assert_eq!(Bundle::take::<String>(digest, &to, &bucket).unwrap(), "a\nrecord");
         assert_eq!(blobs.map(|it| to.get(it).unwrap()), contents);
 
         for swapped in [blobs[3], digest] {
-            Parcel(b"{}".into()).send_to(&key(swapped), &bucket).unwrap();
-            let error = Parcel::take::<String>(digest, &other, &bucket).unwrap_err();
+            Bundle(b"{}".into()).send_to(&key(swapped), &bucket).unwrap();
+            let error = Bundle::take::<String>(digest, &other, &bucket).unwrap_err();
             assert_eq!(error, bucket.damaged(&key(swapped)));
         }
         assert!(!other.has_blob(blobs[3]).unwrap());

@@ -9,32 +9,32 @@ use trialrun_core::{Digest, Error, Result, Timestamp};
 use trialrun_engine::remote::{Host, Shared};
 
 use crate::bucket::Bucket;
+use crate::layout::{OrderStatus, Page, Stop, StoredOrder, build};
 use crate::lock;
-use crate::papers::{Page, Papers, Standing, Stop, build};
 use crate::tallies::{Tally, pulse};
 
 /// How long one with no trials keeps its connections and its CAD kernels.
 const LINGERING: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub struct Stints(Mutex<HashMap<Digest, Arc<Stint>>>);
+pub struct ActiveOrders(Mutex<HashMap<Digest, Arc<ActiveOrder>>>);
 
-pub struct Stint {
-    pub papers: Papers,
+pub struct ActiveOrder {
+    pub stored: StoredOrder,
     pub shared: Shared,
-    /// Of its tally. No other stint has it, here or elsewhere.
+    /// Of its tally. No other has it, here or elsewhere.
     name: String,
     running: Mutex<BTreeMap<u32, Timestamp>>,
     used: Mutex<Instant>,
     stop: Mutex<Option<Stop>>,
-    books: Mutex<Books>,
+    tally_state: Mutex<TallyState>,
     /// As last heard.
     pages: AtomicU32,
     answered: Mutex<VecDeque<Answered>>,
 }
 
 #[derive(Default)]
-struct Books {
+struct TallyState {
     /// What the gateway was told of the other workers.
     others_usd: f64,
     written: Tally,
@@ -52,37 +52,37 @@ struct Answered {
 }
 
 /// Held while a job runs.
-pub struct Running<'a>(&'a Stint, u32);
+pub struct Running<'a>(&'a ActiveOrder, u32);
 
-impl Stints {
+impl ActiveOrders {
     pub fn of(
         &self,
         order: Digest,
         worker: &str,
         host: &Host,
         bucket: &Bucket,
-    ) -> Result<Arc<Stint>> {
+    ) -> Result<Arc<ActiveOrder>> {
         if let Some(known) = lock(&self.0).get(&order) {
             *lock(&known.used) = Instant::now();
             return Ok(known.clone());
         }
-        let papers = Papers::fetch(order, bucket)?;
-        if papers.order.build != build() {
-            let theirs = &papers.order.build;
+        let stored = StoredOrder::fetch(order, bucket)?;
+        if stored.order.build != build() {
+            let theirs = &stored.order.build;
             return Err(Error::new(format!("the run is of trialrun {theirs}, not {}", build())));
         }
-        let stint = Stint {
-            shared: host.share(&papers.order.run.settings, papers.order.spent_usd),
-            papers,
+        let active = ActiveOrder {
+            shared: host.share(&stored.order.run.settings, stored.order.spent_usd),
+            stored,
             name: Digest::of_value(&(worker, std::process::id(), Timestamp::now())).short(),
             running: Mutex::default(),
             used: Instant::now().into(),
             stop: Mutex::default(),
-            books: Mutex::default(),
+            tally_state: Mutex::default(),
             pages: 0.into(),
             answered: Mutex::default(),
         };
-        Ok(lock(&self.0).entry(order).or_insert(stint.into()).clone())
+        Ok(lock(&self.0).entry(order).or_insert(active.into()).clone())
     }
 
     /// Whether the outcomes that this worker gave have reached pages, where submitters find them.
@@ -94,27 +94,29 @@ impl Stints {
     /// What cannot be told now is told at the next pulse.
     pub fn tend(&self, bucket: &Bucket, is_last: bool) {
         let all = Vec::from_iter(lock(&self.0).values().cloned());
-        for stint in all {
-            let mut books = lock(&stint.books);
-            let is_due =
-                is_last || books.tried.is_none_or(|it| it.elapsed() >= pulse(books.workers));
-            let is_told = stint.tally(&books) == books.written;
-            if is_due && !(is_told && books.written.running.is_empty()) {
-                let _ = stint.exchange(&mut books, bucket);
-            } else if is_told && lock(&stint.used).elapsed() > LINGERING {
+        for active in all {
+            let mut tally_state = lock(&active.tally_state);
+            let is_due = is_last
+                || tally_state.tried.is_none_or(|it| it.elapsed() >= pulse(tally_state.workers));
+            let is_told = active.tally(&tally_state) == tally_state.written;
+            if is_due && !(is_told && tally_state.written.running.is_empty()) {
+                let _ = active.exchange(&mut tally_state, bucket);
+            } else if is_told && lock(&active.used).elapsed() > LINGERING {
                 // The list and this loop hold it, and no trial does.
-                lock(&self.0).retain(|_, it| !Arc::ptr_eq(it, &stint) || Arc::strong_count(it) > 2);
+                lock(&self.0)
+                    .retain(|_, it| !Arc::ptr_eq(it, &active) || Arc::strong_count(it) > 2);
             }
         }
     }
 }
 
-impl Stint {
+impl ActiveOrder {
     /// No trial starts on old news.
     pub fn catch_up(&self, bucket: &Bucket) -> Result<()> {
-        let mut books = lock(&self.books);
-        let is_fresh = books.heard.is_some_and(|it| it.elapsed() < 2 * pulse(books.workers));
-        if is_fresh { Ok(()) } else { self.exchange(&mut books, bucket) }
+        let mut tally_state = lock(&self.tally_state);
+        let is_fresh =
+            tally_state.heard.is_some_and(|it| it.elapsed() < 2 * pulse(tally_state.workers));
+        if is_fresh { Ok(()) } else { self.exchange(&mut tally_state, bucket) }
     }
 
     pub fn stop(&self) -> Option<Stop> {
@@ -135,7 +137,7 @@ impl Stint {
     fn is_filed(&self, bucket: &Bucket) -> Result<bool> {
         let mut answered = lock(&self.answered);
         while let Some(number) = answered.iter().map(|it| it.page).min() {
-            let Some(page) = bucket.get_json::<Page>(&self.papers.page(number))? else {
+            let Some(page) = bucket.get_json::<Page>(&self.stored.page(number))? else {
                 return Ok(false);
             };
             // A run that stops takes another page or more to end.
@@ -147,30 +149,31 @@ impl Stint {
         Ok(true)
     }
 
-    fn tally(&self, books: &Books) -> Tally {
-        let own = self.shared.gateway.spent_usd() - self.papers.order.spent_usd - books.others_usd;
+    fn tally(&self, tally_state: &TallyState) -> Tally {
+        let own =
+            self.shared.gateway.spent_usd() - self.stored.order.spent_usd - tally_state.others_usd;
         // What rounding leaves of the others' spending is no news.
-        let is_news = own > books.written.spent_usd + 1e-10;
-        let spent_usd = if is_news { own } else { books.written.spent_usd };
+        let is_news = own > tally_state.written.spent_usd + 1e-10;
+        let spent_usd = if is_news { own } else { tally_state.written.spent_usd };
         Tally { spent_usd, running: lock(&self.running).clone() }
     }
 
-    fn exchange(&self, books: &mut Books, bucket: &Bucket) -> Result<()> {
-        let tally = self.tally(books);
-        books.tried = Some(Instant::now());
-        if tally != books.written {
-            bucket.put_json(&self.papers.key(format_args!("tallies/{}", self.name)), &tally)?;
-            books.written = tally;
+    fn exchange(&self, tally_state: &mut TallyState, bucket: &Bucket) -> Result<()> {
+        let tally = self.tally(tally_state);
+        tally_state.tried = Some(Instant::now());
+        if tally != tally_state.written {
+            bucket.put_json(&self.stored.key(format_args!("tallies/{}", self.name)), &tally)?;
+            tally_state.written = tally;
         }
-        let standing: Standing = bucket.get_json(&self.papers.key("standing"))?.unwrap_or_default();
-        let others = standing.spent_usd.iter().filter(|it| *it.0 != self.name);
-        let more = (others.map(|it| it.1).sum::<f64>() - books.others_usd).max(0.0);
+        let status: OrderStatus = bucket.get_json(&self.stored.key("status"))?.unwrap_or_default();
+        let others = status.spent_usd.iter().filter(|it| *it.0 != self.name);
+        let more = (others.map(|it| it.1).sum::<f64>() - tally_state.others_usd).max(0.0);
         self.shared.gateway.add_spent(more);
-        books.others_usd += more;
-        (books.workers, books.heard) = (standing.workers, Some(Instant::now()));
-        self.pages.fetch_max(standing.pages, Relaxed);
+        tally_state.others_usd += more;
+        (tally_state.workers, tally_state.heard) = (status.workers, Some(Instant::now()));
+        self.pages.fetch_max(status.pages, Relaxed);
         let mut stop = lock(&self.stop);
-        *stop = standing.stop.or(*stop);
+        *stop = status.stop.or(*stop);
         Ok(())
     }
 }

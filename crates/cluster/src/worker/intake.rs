@@ -10,17 +10,17 @@ use temporalio_sdk_core::{
 use tokio::sync::Notify;
 use trialrun_engine::remote::Need;
 
-use super::Shop;
+use super::WorkerState;
 use crate::lock;
 
 #[derive(Default)]
-pub struct Door {
-    state: Mutex<State>,
+pub struct Intake {
+    polling: Mutex<Polling>,
     changed: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct Polling {
     tickets: u64,
     /// The newest ticket's trial is asked for, or has come and has no seat yet.
     is_taken: bool,
@@ -29,36 +29,36 @@ struct State {
 
 /// A trial that has come. The next is asked for once this is dropped.
 pub struct Arrival<'a> {
-    door: &'a Door,
+    intake: &'a Intake,
     pub need: Need,
 }
 
-impl Door {
+impl Intake {
     pub fn arrival(&self) -> Arrival<'_> {
-        Arrival { door: self, need: lock(&self.state).last_need }
+        Arrival { intake: self, need: lock(&self.polling).last_need }
     }
 }
 
 impl Drop for Arrival<'_> {
     fn drop(&mut self) {
-        let mut state = lock(&self.door.state);
-        (state.is_taken, state.last_need) = (false, self.need);
-        self.door.changed.notify_waiters();
+        let mut polling = lock(&self.intake.polling);
+        (polling.is_taken, polling.last_need) = (false, self.need);
+        self.intake.changed.notify_waiters();
     }
 }
 
 #[async_trait::async_trait]
-impl SlotSupplier for Shop {
+impl SlotSupplier for WorkerState {
     type SlotKind = ActivitySlotKind;
 
     async fn reserve_slot(&self, _: &dyn SlotReservationContext) -> SlotSupplierPermit {
         loop {
-            let changed = self.door.changed.notified();
+            let changed = self.intake.changed.notified();
             {
-                let mut state = lock(&self.door.state);
-                if !state.is_taken && self.host.has_room(state.last_need) {
-                    (state.is_taken, state.tickets) = (true, state.tickets + 1);
-                    return SlotSupplierPermit::with_user_data(state.tickets);
+                let mut polling = lock(&self.intake.polling);
+                if !polling.is_taken && self.host.has_room(polling.last_need) {
+                    (polling.is_taken, polling.tickets) = (true, polling.tickets + 1);
+                    return SlotSupplierPermit::with_user_data(polling.tickets);
                 }
             }
             changed.await;
@@ -72,8 +72,8 @@ impl SlotSupplier for Shop {
     fn mark_slot_used(&self, _: &dyn SlotMarkUsedContext<SlotKind = ActivitySlotKind>) {}
 
     fn release_slot(&self, slot: &dyn SlotReleaseContext<SlotKind = ActivitySlotKind>) {
-        let mut state = lock(&self.door.state);
-        state.is_taken &= slot.permit().user_data() != Some(&state.tickets);
-        self.door.changed.notify_waiters();
+        let mut polling = lock(&self.intake.polling);
+        polling.is_taken &= slot.permit().user_data() != Some(&polling.tickets);
+        self.intake.changed.notify_waiters();
     }
 }

@@ -5,7 +5,7 @@
 //! orders/ORDER/accounts/JOB/ATTEMPT  what one worker did with one trial; ATTEMPT.open meanwhile
 //! orders/ORDER/pages/NUMBER          the outcomes that count, in the order of their coming
 //! orders/ORDER/tallies/WORKER        what a worker has spent, and is running
-//! orders/ORDER/standing              what all have spent, and whether to stop
+//! orders/ORDER/status                what all have spent, and whether to stop
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -13,11 +13,11 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use trialrun_core::{Digest, Error, Result, Run, Slot, Timestamp};
-use trialrun_engine::remote::{Account, Gist, Image};
+use trialrun_engine::remote::{Account, Image, VerdictSummary};
 
 use crate::bucket::Bucket;
+use crate::bundle::Bundle;
 use crate::lock;
-use crate::parcel::Parcel;
 
 pub const JOBS_IN_A_LIST: usize = 1000;
 const LISTS_KEPT: usize = 128;
@@ -32,7 +32,7 @@ pub struct Order {
     /// Without its tasks.
     pub run: Run,
     /// For each task that has a job.
-    pub kits: Vec<Option<Digest>>,
+    pub sent_tasks: Vec<Option<Digest>>,
     /// For each agent.
     pub installs: Vec<Option<Image>>,
     pub lists: Vec<Digest>,
@@ -51,7 +51,7 @@ pub struct Order {
 #[derive(Serialize, Deserialize)]
 pub struct Race {
     pub run: Run,
-    pub settled: Vec<(u32, Gist)>,
+    pub settled: Vec<(u32, VerdictSummary)>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -80,7 +80,7 @@ pub struct Outcome {
 #[serde(rename_all = "snake_case")]
 pub enum End {
     /// That attempt's account counts.
-    Ran { attempt: u32, gist: Gist },
+    Ran { attempt: u32, summary: VerdictSummary },
     /// The run had stopped, or the budget was spent. Earlier attempts may have left accounts.
     Skipped { is_broke: bool, is_untouched: bool },
     /// No account could be given.
@@ -105,7 +105,7 @@ pub struct Page {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct OrderStatus {
     /// By the name of each tally.
     pub spent_usd: BTreeMap<String, f64>,
     pub workers: usize,
@@ -120,15 +120,15 @@ pub fn build() -> String {
 }
 
 /// One order, and the places of all that belongs to it.
-pub struct Papers {
+pub struct StoredOrder {
     pub digest: Digest,
     pub order: Order,
     lists: Mutex<HashMap<usize, Arc<[Job]>>>,
 }
 
-impl Papers {
+impl StoredOrder {
     pub fn fetch(digest: Digest, bucket: &Bucket) -> Result<Self> {
-        let order: Order = Parcel::fetch(digest, bucket)?.record()?;
+        let order: Order = Bundle::fetch(digest, bucket)?.record()?;
         Ok(Self { digest, order, lists: Mutex::default() })
     }
 
@@ -137,15 +137,16 @@ impl Papers {
         let (order, unknown) = (&self.order, || Error::new(format!("the run has no job {job}")));
         let mut lists = lock(&self.lists);
         if !lists.contains_key(&list) {
-            let parcel = Parcel::fetch(*order.lists.get(list).ok_or_else(unknown)?, bucket)?;
+            let bundle = Bundle::fetch(*order.lists.get(list).ok_or_else(unknown)?, bucket)?;
             if lists.len() >= LISTS_KEPT {
                 lists.clear();
             }
-            lists.insert(list, parcel.record::<Vec<Job>>()?.into());
+            lists.insert(list, bundle.record::<Vec<Job>>()?.into());
         }
         let agents = order.run.agents.len().min(order.installs.len());
-        let is_sound =
-            |it: &Job| order.kits.get(it.task).is_some_and(Option::is_some) && it.agent < agents;
+        let is_sound = |it: &Job| {
+            order.sent_tasks.get(it.task).is_some_and(Option::is_some) && it.agent < agents
+        };
         lists[&list].get(place).copied().filter(is_sound).ok_or_else(unknown)
     }
 
@@ -174,13 +175,13 @@ impl Papers {
         job: u32,
         attempts: &[u32],
         bucket: &Bucket,
-    ) -> Result<(Vec<Parcel>, Vec<Account>)> {
+    ) -> Result<(Vec<Bundle>, Vec<Account>)> {
         let fetch = |attempt: &u32| {
             let keys = [true, false].map(|is_closed| self.account(job, *attempt, is_closed));
             for key in &keys {
-                let Some(parcel) = Parcel::fetch_from(key, bucket)? else { continue };
-                let account: Account = parcel.record().map_err(|_| bucket.damaged(key))?;
-                return Ok((parcel, account));
+                let Some(bundle) = Bundle::fetch_from(key, bucket)? else { continue };
+                let account: Account = bundle.record().map_err(|_| bucket.damaged(key))?;
+                return Ok((bundle, account));
             }
             Err(bucket.damaged(&keys[0]))
         };
@@ -197,17 +198,17 @@ impl Papers {
         store: &trialrun_store::Store,
         bucket: &Bucket,
     ) -> Result<Account> {
-        let (parcels, all) = self.accounts(job, attempts, bucket)?;
+        let (bundles, all) = self.accounts(job, attempts, bucket)?;
         let place = match accepted {
             Some(accepted) => attempts.iter().position(|it| *it == accepted),
             None => Account::leading(&all),
         };
-        place.iter().try_for_each(|it| parcels[*it].unpack(store, bucket))?;
+        place.iter().try_for_each(|it| bundles[*it].unpack(store, bucket))?;
         let counts = place.map(|it| &all[it]);
         let is_closed = counts.is_some_and(|it| it.is_closed);
         // So that the agent gets no fresh start at a world that it has seen.
         let journal = all.last().and_then(|it| it.journal).filter(|_| accepted.is_none());
-        journal.and(parcels.last()).map_or(Ok(()), |it| it.unpack(store, bucket))?;
+        journal.and(bundles.last()).map_or(Ok(()), |it| it.unpack(store, bucket))?;
         let steps = Account::settle(counts, &all);
         Ok(Account { steps, journal, is_closed, ..Account::default() })
     }
@@ -224,7 +225,7 @@ mod tests {
         let store = trialrun_store::Store::create(folder.path()).unwrap();
         let now = Timestamp::now();
         let order = serde_json::json!({
-            "build": "", "sent": now, "kits": [], "installs": [], "lists": [], "jobs": 1,
+            "build": "", "sent": now, "sent_tasks": [], "installs": [], "lists": [], "jobs": 1,
             "first": 0, "max_retries": 0, "patience_sec": 60, "spent_usd": 0,
             "run": {
                 "id": "r", "created": now, "version": "", "tasks": [], "agents": [], "waves": [],
@@ -232,13 +233,13 @@ mod tests {
             },
         });
         let (digest, order) = (Digest::of(b""), serde_json::from_value(order).unwrap());
-        let papers = Papers { digest, order, lists: Mutex::default() };
+        let stored = StoredOrder { digest, order, lists: Mutex::default() };
         for (attempt, is_closed) in [(1, false), (2, true), (2, false)] {
             let account = Account { is_closed, ..Account::default() };
-            let parcel = Parcel::pack(&account, &BTreeSet::new(), &store, &bucket).unwrap();
-            parcel.send_to(&papers.account(0, attempt, is_closed), &bucket).unwrap();
+            let bundle = Bundle::pack(&account, &BTreeSet::new(), &store, &bucket).unwrap();
+            bundle.send_to(&stored.account(0, attempt, is_closed), &bucket).unwrap();
         }
-        let all = papers.accounts(0, &papers.attempts(0, &bucket).unwrap(), &bucket).unwrap().1;
+        let all = stored.accounts(0, &stored.attempts(0, &bucket).unwrap(), &bucket).unwrap().1;
         assert_eq!(Vec::from_iter(all.iter().map(|it| it.is_closed)), [false, true]);
     }
 }
