@@ -2,6 +2,7 @@
 //! use. A script in the sandbox is the other half: it makes each connection when told to, so
 //! nothing here dials an address that a task chose.
 
+pub(crate) mod events;
 mod transport;
 
 use std::collections::HashMap;

@@ -13,6 +13,7 @@ use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 use trialrun_core::{Context, Error, Result};
 
+use super::events::Decoder;
 use super::{Connection, Script};
 use crate::lock;
 
@@ -172,31 +173,23 @@ impl Relay {
 /// Server-sent events. Not `eventsource-stream`, which sets no limit to the size of one.
 struct Events {
     body: Incoming,
-    unread: Vec<u8>,
+    decoder: Decoder,
 }
 
 impl Events {
     fn new(body: Incoming) -> Self {
-        Self { body, unread: Vec::new() }
+        Self { body, decoder: Decoder::default() }
     }
 
     /// The data of the next event that has any.
     async fn next(&mut self) -> Result<Option<String>> {
-        let (mut data, mut searched) = (String::new(), 0);
-        while data.len() + self.unread.len() <= MAX_MESSAGE_BYTES {
-            let Some(end) = self.unread[searched..].iter().position(|&byte| byte == b'\n') else {
-                searched = self.unread.len();
-                let Some(frame) = self.body.frame().await else { return Ok(None) };
-                let frame = frame.context("the answer broke off")?;
-                self.unread.extend_from_slice(&frame.into_data().unwrap_or_default());
-                continue;
-            };
-            let line: Vec<_> = self.unread.drain(..=std::mem::take(&mut searched) + end).collect();
-            match line.strip_prefix(b"data:") {
-                Some(more) => data.push_str(String::from_utf8_lossy(more).trim_start()),
-                None if line.trim_ascii().is_empty() && !data.is_empty() => return Ok(Some(data)),
-                None => {}
+        while self.decoder.unfinished_bytes() <= MAX_MESSAGE_BYTES {
+            if let Some(data) = self.decoder.ready.pop_front() {
+                return Ok(Some(data));
             }
+            let Some(frame) = self.body.frame().await else { return Ok(None) };
+            let frame = frame.context("the answer broke off")?;
+            self.decoder.feed(&frame.into_data().unwrap_or_default());
         }
         Err(Error::new(format!("a message is over {} MB", MAX_MESSAGE_BYTES >> 20)))
     }
