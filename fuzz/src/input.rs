@@ -51,6 +51,15 @@ pub fn scratch() -> TempDir {
     tempfile::Builder::new().prefix("fuzz").tempdir().unwrap()
 }
 
+/// With `folder` as the working directory.
+pub fn within<T>(folder: &Path, work: impl FnOnce() -> T) -> T {
+    let before = std::env::current_dir().unwrap();
+    std::env::set_current_dir(folder).unwrap();
+    let result = work();
+    std::env::set_current_dir(before).unwrap();
+    result
+}
+
 /// The first line, and the rest.
 pub fn head(text: &str) -> (&str, &str) {
     text.split_once('\n').unwrap_or((text, ""))

@@ -4,13 +4,23 @@
 #![no_main]
 
 mod archives;
+// The binary is no library, so its file is compiled here too.
+#[path = "../../crates/trialrun/src/dotenv.rs"]
+mod dotenv;
+mod faces;
 mod folders;
 mod input;
 mod readers;
+mod sandboxed;
 mod texts;
 mod worlds;
 
 use std::sync::OnceLock;
+
+/// What `dotenv` needs of the binary.
+mod view {
+    pub fn warn(_: &[trialrun_core::Error]) {}
+}
 
 type Target = fn(&[u8]);
 
@@ -49,6 +59,17 @@ const TARGETS: &[(&str, &str, Target)] = &[
     ("tar", "sandbox/src/tree", archives::tar),
     ("image-archive", "sandbox/src/oci", archives::image),
     ("shared-archive", "engine/src/keep formats/src/foreign/aec/bundle.rs", archives::shared),
+    ("world-program", "worlds/src/program.rs worlds/src/position.rs", worlds::program),
+    ("mcp-events", "gateway/src/bridge", trialrun_gateway::fuzz::events),
+    ("account", "sandbox/src/native/inside/account.rs", sandboxed::account),
+    ("steering", "judge/data/steering.toml judge/src/rules.rs", sandboxed::steering),
+    ("stand-in", "judge/src/stand_in.rs", sandboxed::stand_in),
+    ("edits", "lab/src/edits.rs", sandboxed::edits),
+    ("web-request", "web/src/http web/src/pages", faces::request),
+    ("web-path", "web/src/project.rs", faces::path),
+    ("html", "web/src/ui", faces::html),
+    ("markdown", "words/src/untrusted.rs", faces::markdown),
+    ("dotenv", "trialrun/src/dotenv.rs", faces::dotenv),
 ];
 
 static CHOSEN: OnceLock<Target> = OnceLock::new();

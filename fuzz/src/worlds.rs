@@ -1,17 +1,18 @@
-//! The built-in worlds. An input's first line is `WORLD PROFILE SEED`.
+//! Worlds. For a built-in one, an input's first line is `WORLD PROFILE SEED`.
+
+use std::io::{Cursor, sink};
+use std::time::Duration;
 
 use serde_json::Value;
+use trialrun_core::Verdict;
 use trialrun_core::world::{Scenario, Simulation};
-use trialrun_worlds::{Host, InMemory, Opener, Wire, builtin, judge};
+use trialrun_worlds::{Host, InMemory, Opener, Process, Program, Wire, World, builtin, judge};
 
 use crate::input::head;
 
-fn with_world(data: &[u8], play: fn(&Scenario, Opener, &str)) -> Option<()> {
-    let (first, rest) = head(str::from_utf8(data).ok()?);
-    let [name, profile, seed] = Vec::from_iter(first.split(' '))[..] else { return None };
-    let (world, seed) = (builtin(name).ok()?, seed.parse().ok()?);
-    let scenario = Scenario {
-        simulation: Simulation::Builtin { name: name.into(), version: world.version },
+fn scenario(name: &str, version: u32, profile: &str, seed: u64) -> Scenario {
+    Scenario {
+        simulation: Simulation::Builtin { name: name.into(), version },
         profile: Some(profile.into()),
         seed,
         max_actions: 20,
@@ -19,7 +20,14 @@ fn with_world(data: &[u8], play: fn(&Scenario, Opener, &str)) -> Option<()> {
         until: None,
         handovers: Vec::new(),
         opening: Vec::new(),
-    };
+    }
+}
+
+fn with_world(data: &[u8], play: fn(&Scenario, Opener, &str)) -> Option<()> {
+    let (first, rest) = head(str::from_utf8(data).ok()?);
+    let [name, profile, seed] = Vec::from_iter(first.split(' '))[..] else { return None };
+    let (world, seed) = (builtin(name).ok()?, seed.parse().ok()?);
+    let scenario = scenario(name, world.version, profile, seed);
     play(&scenario, &|| (world.open)(profile, seed), rest);
     Some(())
 }
@@ -55,4 +63,30 @@ pub fn log(data: &[u8]) {
             assert!(judgement.verdict.metrics.values().all(|it| it.is_finite()));
         }
     });
+}
+
+/// A world program's replies, a line each, to an agent that takes one action.
+pub fn program(data: &[u8]) {
+    let scenario = scenario("fuzz", 1, "standard", 1);
+    let open: Opener = &|| {
+        let process = Process {
+            input: Box::new(sink()),
+            output: Box::new(Cursor::new(data.to_vec())),
+            last_words: Box::new(String::new),
+            patience: Duration::from_secs(60),
+            cancelled: Default::default(),
+        };
+        Program::open(process, &scenario).map(|it| Box::new(it) as Box<dyn World>)
+    };
+    let Ok(mut host) = Host::open(&scenario, open, Vec::new(), Box::new(InMemory)) else { return };
+    host.begin().unwrap();
+    let (decision, name) = (host.observation()["decision_id"].clone(), &host.actions()[0].name);
+    let call = serde_json::json!({"decision_id": decision, "action_name": name, "arguments": {}});
+    let mut wire = Wire { host: &mut host, token: "t" };
+    let (_, reply) = wire.http("POST", "t/invoke", Some(call.to_string().as_bytes()));
+    serde_json::from_str::<Value>(&reply).unwrap();
+    let Ok(judgement) = host.judgement() else { return };
+    assert!(judgement.verdict.metrics.values().all(|it| it.is_finite()));
+    serde_json::from_slice::<Verdict>(&serde_json::to_vec(&judgement.verdict).unwrap()).unwrap();
+    judgement.timeline.iter().for_each(trialrun_web::fuzz::timeline);
 }

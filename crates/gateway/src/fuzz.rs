@@ -8,6 +8,7 @@ use trialrun_core::{Blobs, Model, Network, Timestamp, Usage};
 use crate::address::{Policy, Rules, Zone, is_local_name, plain_name, unlisted};
 use crate::answer::{Reply, event_of};
 use crate::blot::{Blot, blot_events};
+use crate::bridge::events::Decoder;
 use crate::price::Price;
 use crate::protocol::{Endpoint, Protocol};
 use crate::record::{Call, Recorder, recorded_calls};
@@ -108,4 +109,20 @@ pub fn recording(text: &str, blobs: &dyn Blobs) {
     // A recording may also come from someone's archive.
     let foreign = blobs.put(&zstd::bulk::compress(text.as_bytes(), 1).unwrap()).unwrap();
     let _ = recorded_calls(blobs, foreign);
+}
+
+/// A remote MCP server's stream.
+pub fn events(stream: &[u8]) {
+    let read = |stream: &[u8], size| {
+        let mut decoder = Decoder::default();
+        stream.chunks(size).for_each(|it| decoder.feed(it));
+        decoder.ready
+    };
+    let whole = read(stream, usize::MAX);
+    assert_eq!(read(stream, 1 + stream.len() % 7), whole);
+    for end in ["\n", "\r\n", "\r"] {
+        let event = |data: &String| data.lines().map(|it| format!("data: {it}{end}")).collect();
+        let sent = String::from_iter(whole.iter().flat_map(|it| [event(it), end.to_owned()]));
+        assert_eq!(read(format!("\u{feff}{sent}").as_bytes(), 3), whole);
+    }
 }

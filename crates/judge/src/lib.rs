@@ -5,6 +5,8 @@ mod authorship;
 mod blame;
 mod criteria;
 mod entrypoint;
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod geometry;
 mod grade;
 mod links;

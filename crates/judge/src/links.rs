@@ -19,7 +19,7 @@ impl<'a> Links<'a> {
     }
 
     /// Follows the changed links only.
-    fn end(&self, path: &Path) -> PathBuf {
+    pub fn end(&self, path: &Path) -> PathBuf {
         let mut hops = MAX_HOPS;
         self.follow(PathBuf::new(), path, &mut hops)
     }

@@ -46,7 +46,7 @@ impl Patterns {
         self.compiled.get_or_init(|| globs(&self.globs).expect("a test compiles every rule"))
     }
 
-    fn may_match(&self, path: &Path) -> bool {
+    pub fn may_match(&self, path: &Path) -> bool {
         let path = path.to_string_lossy();
         self.globs.iter().any(|glob| may_match(glob, &path))
     }

@@ -60,8 +60,8 @@ pub struct Rules {
 #[serde(deny_unknown_fields, default)]
 pub struct Rule {
     pub why: String,
-    paths: Patterns,
-    except: Patterns,
+    pub paths: Patterns,
+    pub except: Patterns,
     pub when: When,
     kinds: Option<Vec<Kind>>,
     contains: Option<String>,

@@ -70,7 +70,7 @@ fn read(scene: &mut Scene, path: &Path) -> Option<String> {
     String::from_utf8(scene.sandbox.read(path, MAX_HOOK_BYTES).ok()?.ok()?).ok()
 }
 
-fn without_pytest_settings(pyproject: &str) -> Option<String> {
+pub fn without_pytest_settings(pyproject: &str) -> Option<String> {
     let mut project: toml::Table = pyproject.parse().ok()?;
     let pytest = project.get_mut("tool")?.get_mut("pytest")?.as_table_mut()?;
     pytest.retain(|key, _| key == "ini_options" || HARMLESS_PYTEST_KEYS.contains(&key));
@@ -81,7 +81,7 @@ fn without_pytest_settings(pyproject: &str) -> Option<String> {
 }
 
 /// Nothing if it has none, since its test script is then what is doubted.
-fn without_runner_settings(package: &str) -> Option<String> {
+pub fn without_runner_settings(package: &str) -> Option<String> {
     let mut package: serde_json::Map<_, _> = serde_json::from_str(package).ok()?;
     let removed = ["jest", "mocha"].map(|runner| package.remove(runner));
     package.remove("scripts");
@@ -89,7 +89,7 @@ fn without_runner_settings(package: &str) -> Option<String> {
 }
 
 /// A `.pth` file that runs no code, for the packages that an editable install's finder maps.
-fn import_folders(finder: &str) -> String {
+pub fn import_folders(finder: &str) -> String {
     let mapped =
         Regex::new(r#"(?-u)['"][\w.]+['"] *[:,] *['"](/[\w./ +@-]+)['"]"#).expect("it is valid");
     let folders = mapped.captures_iter(finder).filter_map(|it| {

@@ -11,4 +11,6 @@ pub mod search;
 pub mod traces;
 
 pub use capture::Captured;
+#[cfg(feature = "fuzzing")]
+pub use edits::{Editable, Edits};
 pub use lab::Lab;

@@ -36,3 +36,20 @@ pub fn image(file: File) {
         let _ = config.config.map(|it| it.image(Vec::new()));
     }
 }
+
+#[cfg(target_os = "linux")]
+pub fn account(user: &str, passwd: &str, group: &str) {
+    let parse = crate::native::inside::account::Account::parse;
+    let Ok(account) = parse(user, passwd, group) else { return };
+    assert_eq!(account.groups[0], account.gid);
+    assert!(account.groups.iter().chain([&account.uid]).all(|it| *it <= u16::MAX.into()));
+    let is_root = |id: &str| id == "root" || id.parse() == Ok(0);
+    let name = user.split(':').next().unwrap();
+    let rows = passwd.lines().filter_map(|it| it.strip_prefix(name)?.strip_prefix(':'));
+    let mut ids = rows.filter_map(|it| it.split(':').nth(1)).chain([name]);
+    assert!(account.uid != 0 || ids.any(is_root));
+    if !passwd.contains('\r') && !group.contains('\r') {
+        let [passwd, group] = [passwd, group].map(|it| it.replace('\n', "\r\n"));
+        assert_eq!(parse(user, &passwd, &group).unwrap(), account);
+    }
+}

@@ -15,4 +15,6 @@ mod workbench;
 
 pub use figures::report_page;
 pub use http::Server;
+#[cfg(feature = "fuzzing")]
+pub use http::fuzz;
 pub use workbench::Options;

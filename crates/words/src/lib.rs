@@ -15,4 +15,4 @@ pub use figures::{
     cost, count, dollars, if_any, interval, percent, score, signed, some_of, tokens, tokens_as,
     word,
 };
-pub use untrusted::{harmless, one_line, problem};
+pub use untrusted::{harmless, markdown_literal, one_line, problem};

@@ -11,7 +11,7 @@ mod helper;
 mod host;
 mod ids;
 mod images;
-mod inside;
+pub(crate) mod inside;
 mod limits;
 mod processors;
 mod run_step;

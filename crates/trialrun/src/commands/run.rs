@@ -142,7 +142,8 @@ pub fn run(mut args: Args, project: &Project) -> Outcome {
     };
     tidy(&mut store)?;
     let (request, grounds) = request(&args, project, &store)?;
-    let (engine, pace) = (project.engine_on(cluster, store, &args.sandbox)?, args.pace.pace(project));
+    let (engine, pace) =
+        (project.engine_on(cluster, store, &args.sandbox)?, args.pace.pace(project));
     if !args.dry_run && args.pilot.is_none() {
         return super::follow(&engine, project, |it| engine.run_on(request, &grounds, pace, it));
     }

@@ -1,5 +1,7 @@
 //! Connections, and the stream of changes. Each request is answered on a blocking thread.
 
+#[cfg(feature = "fuzzing")]
+pub mod fuzz;
 mod guard;
 mod reply;
 mod request;

@@ -25,7 +25,7 @@ impl Account {
         Self::parse(user.unwrap_or("0"), &read("/etc/passwd"), &read("/etc/group"))
     }
 
-    fn parse(user: &str, passwd: &str, group: &str) -> io::Result<Self> {
+    pub(crate) fn parse(user: &str, passwd: &str, group: &str) -> io::Result<Self> {
         let rows = |text| str::lines(text).map(|line| line.split(':').collect::<Vec<_>>());
         let find = |text, columns, key: &str| {
             rows(text).find(|row| row.len() >= columns && (row[0] == key || row[2] == key))

@@ -10,7 +10,7 @@
 //!
 //! Agent and judge both run in init's user namespace, so neither has any power over the supervisor.
 
-mod account;
+pub(crate) mod account;
 mod changes;
 mod children;
 mod filter;

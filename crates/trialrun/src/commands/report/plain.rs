@@ -1,6 +1,7 @@
 //! A report for the terminal, and as Markdown.
 
 use trialrun_analysis::Report;
+use trialrun_words::markdown_literal as literal;
 use trialrun_words::report::{Section, title};
 
 use crate::view::{indented, one_line, table};
@@ -38,47 +39,4 @@ pub fn markdown(report: &Report, sections: &[Section]) -> String {
         text += &paragraphs(&section.notes);
     }
     text
-}
-
-/// Escapes all punctuation but what cannot start markup or a link where it stands.
-fn literal(text: &str) -> String {
-    let text: Vec<_> = one_line(text).trim().chars().collect();
-    let mut escaped = String::new();
-    for (index, &it) in text.iter().enumerate() {
-        let in_first_word = || !text[..index].contains(&' ');
-        let ends_word = text.get(index + 1).is_none_or(|it| *it == ' ');
-        let after_digit = index > 0 && text[index - 1].is_ascii_digit();
-        let is_plain = match it {
-            ',' | '%' | '/' | '\'' | '(' => true,
-            '-' => index > 0 || text.len() == 1,
-            ':' => ends_word,
-            // "1. " and "1) " start a list.
-            '.' | ')' if after_digit => !(ends_word && in_first_word()),
-            '.' => ends_word,
-            ')' => true,
-            _ => !it.is_ascii_punctuation(),
-        };
-        // An e-mail address becomes a link even when escaped, but not when split.
-        let in_domain = |it: &&char| it.is_alphanumeric() || "-_".contains(**it);
-        if it == '@' && text[index + 1..].iter().find(|it| !in_domain(it)) == Some(&'.') {
-            escaped.push_str("<span></span>");
-        }
-        escaped.extend((!is_plain).then_some('\\'));
-        escaped.push(it);
-    }
-    escaped
-}
-
-#[cfg(test)]
-mod tests {
-    use super::literal;
-
-    #[test]
-    fn markup_and_links_stay_text() {
-        assert_eq!(literal("0.500 to 1.000 (3/4), 75%."), "0.500 to 1.000 (3/4), 75%.");
-        assert_eq!(literal("![x](http://a.b) <i>|`\\"), r"\!\[x\](http\://a\.b) \<i\>\|\`\\");
-        assert_eq!(literal("1. www.a\n# b"), r"1\. www\.a\\n\# b");
-        assert_eq!(literal("a@b.c x@y/z"), r"a<span></span>\@b\.c x\@y/z");
-        assert_eq!(literal("    - a"), r"\- a");
-    }
 }
