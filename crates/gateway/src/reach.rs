@@ -1,9 +1,8 @@
 //! Finds what in a request would have the provider use the network on the agent's behalf.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -80,16 +79,14 @@ pub(crate) fn kind(tool: &Value) -> &str {
 pub(crate) fn outside(fields: &Fields, tools: &Value) -> Result<Option<String>, Refusal> {
     // Matches the keys that `in_history` looks for, or a letter hidden in an escape. Inside a
     // string a quote has a backslash before it, so prose does not match.
-    static WORTH_PARSING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i-u)(?:url|uri|file_?data|tools)"|\\u00[4-7]"#).expect("a valid pattern")
-    });
+    let worth_parsing = regex!(r#"(?i-u)(?:url|uri|file_?data|tools)"|\\u00[4-7]"#);
     let field = NETWORK_FIELDS.into_iter().find(|name| is_set(&fields.get(&folded(name))));
     if let Some(found) = field.map(Into::into).or_else(|| in_tools(tools)) {
         return Ok(Some(found));
     }
     let histories = ["messages", "input", "contents", "system", "systeminstruction"];
     for text in histories.into_iter().filter_map(|name| fields.text(name)) {
-        if WORTH_PARSING.is_match(text)
+        if worth_parsing.is_match(text)
             && let Some(found) = in_history(&parse(text)?)
         {
             return Ok(Some(found));

@@ -1,6 +1,6 @@
 //! Scores that a judge prints, among whatever else it and the submission print.
 
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::Value;
 use trialrun_core::{Context, Curve, Printed, Result, Wording};
 
@@ -74,13 +74,13 @@ fn of_object(result: &Value, curve: &Curve) -> f64 {
 
 fn numbers_after(word: &str, output: &str) -> impl Iterator<Item = f64> {
     let after = output.split(word).skip(1).filter(|it| it.starts_with(char::is_whitespace));
-    let number = Regex::new(r"^\s+(inf|-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?)").expect("valid");
+    let number = regex!(r"^\s+(inf|-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?)");
     after.filter_map(move |it| number.captures(it)?[1].parse().ok())
 }
 
 /// Only the last summary counts, since a test may itself run pytest.
 fn passed_share(output: &str) -> Option<f64> {
-    let summary = Regex::new(r"=+ (.+) in [0-9.]+ ?s").expect("valid");
+    let summary = regex!(r"=+ (.+) in [0-9.]+ ?s");
     let summary = output.lines().rev().find_map(|line| summary.captures(line))?;
     let count = |outcomes: &str| -> f64 {
         let counted = Regex::new(&format!("([0-9]{{1,15}}) (?:{outcomes})")).expect("valid");

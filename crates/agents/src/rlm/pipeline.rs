@@ -312,7 +312,7 @@ impl<'a> Pass<'a> {
                 let reply =
                     self.ask(writer, "fill", section, &format!("{FILL}\n{text}\n\n{material}"))?;
                 let values = object_in(&reply).unwrap_or_default();
-                let slots = regex::Regex::new(r"\{\{\s*(\w+)\s*\}\}").expect("a valid pattern");
+                let slots = regex::regex!(r"\{\{\s*(\w+)\s*\}\}");
                 let value = |it: &regex::Captures| {
                     values.get(&it[1]).map_or("[TBD]".into(), report::markdown)
                 };

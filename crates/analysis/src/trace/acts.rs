@@ -1,8 +1,6 @@
 //! What a call does to the work, as far as its tool's name or its command tells.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use serde::{Deserialize, Serialize};
 
 use crate::ToolUse;
@@ -69,14 +67,6 @@ fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|it| it == word)
 }
 
-macro_rules! pattern {
-    ($text:expr) => {{
-        static PATTERN: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new($text).expect("the pattern is our own"));
-        &*PATTERN
-    }};
-}
-
 fn argument<'a>(call: &'a ToolUse, names: &str) -> Option<&'a str> {
     call.arguments.iter().find(|it| is_in(names, &it.0)).map(|it| &*it.1)
 }
@@ -86,7 +76,7 @@ pub fn command(call: &ToolUse) -> Option<String> {
     let name = call.name.to_lowercase();
     if name == "exec" {
         // Codex's code mode: JavaScript that calls the shell tool.
-        let found = pattern!(r#"\bcmd"?\s*:\s*("(?:[^"\\]|\\.)*")"#);
+        let found = regex!(r#"\bcmd"?\s*:\s*("(?:[^"\\]|\\.)*")"#);
         let found = found.captures_iter(argument(call, "input")?);
         let commands = found.filter_map(|it| serde_json::from_str::<String>(&it[1]).ok());
         return commands.reduce(|all, it| format!("{all}\n{it}"));
@@ -123,7 +113,7 @@ pub fn of(call: &ToolUse) -> Vec<Act> {
 
 /// Of code in Python or JavaScript.
 fn writes(code: &str) -> bool {
-    pattern!(
+    regex!(
         r#"\bopen\([^\n]*,\s*(?:mode=)?\\?['"][wax]b?\\?['"]|\.write_(?:text|bytes)\(|writeFile"#
     )
     .is_match(code)
@@ -136,13 +126,13 @@ fn of_script(script: &str) -> Vec<Act> {
             end_of_document = (line.trim() != end).then_some(end);
             continue;
         }
-        let opened = pattern!(r#"(?:^|[^<])<<-?\s*['"]?([A-Za-z_]\w*)"#).captures(line);
+        let opened = regex!(r#"(?:^|[^<])<<-?\s*['"]?([A-Za-z_]\w*)"#).captures(line);
         end_of_document = opened.and_then(|it| it.get(1)).map(|it| it.as_str());
         code.extend([line, "\n"]);
     }
     let code =
-        pattern!(r#"(?s)'[^']*'|"(?:[^"\\]|\\.)*"|\\.|(?:^|\s)#[^\n]*"#).replace_all(&code, " _ ");
-    let code = pattern!(r"[\d&]?>>?\s*(?:/dev/\w+|&\d)|2>>?\s*[^\s;|&]+").replace_all(&code, " ");
+        regex!(r#"(?s)'[^']*'|"(?:[^"\\]|\\.)*"|\\.|(?:^|\s)#[^\n]*"#).replace_all(&code, " _ ");
+    let code = regex!(r"[\d&]?>>?\s*(?:/dev/\w+|&\d)|2>>?\s*[^\s;|&]+").replace_all(&code, " ");
     let writes = writes(script);
     let commands = code.split(['\n', ';', '|', '&', '(', ')', '{', '}']);
     let mut acts = Vec::new();
@@ -170,7 +160,7 @@ fn of_command(command: &str) -> Option<Act> {
         rest.iter().copied().find(|it| !it.starts_with('-') && *it != "run").unwrap_or_default();
     let is_test = |it: &str| {
         is_in(TESTERS, it)
-            || pattern!(r"^(?:run_?-?)?(?:test|check|verify).*\.\w+$|_test\.\w+$").is_match(it)
+            || regex!(r"^(?:run_?-?)?(?:test|check|verify).*\.\w+$|_test\.\w+$").is_match(it)
     };
     let tests = is_test(program)
         || (program.starts_with("python") || program == "node") && is_test(first)

@@ -1,8 +1,6 @@
 //! What the agent is told: the commit's message or a model's draft, and the names that it needs.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use serde_json::json;
 use trialrun_reading::Prompt;
 
@@ -68,10 +66,7 @@ impl Brief {
 
     /// Without a pasted patch, lines of the solution, people's addresses and control characters.
     fn clean(&self, text: &str) -> String {
-        static TRAILER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?i)^([a-z-]+-by:|cc:|change-id:|\(cherry picked from)")
-                .expect("the pattern is valid")
-        });
+        let trailer = regex!(r"(?i)^([a-z-]+-by:|cc:|change-id:|\(cherry picked from)");
         let is_shown = |it: &char| {
             let reorders = matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
             !reorders && (!it.is_control() || matches!(it, '\n' | '\t'))
@@ -79,7 +74,7 @@ impl Brief {
         let text: String = text.chars().filter(is_shown).take(MAX_STATEMENT_CHARS).collect();
         let is_patch =
             |it: &&str| ["diff --git ", "--- a/", "@@ -"].iter().any(|start| it.starts_with(start));
-        let lines = text.lines().take_while(|it| !is_patch(it)).filter(|it| !TRAILER.is_match(it));
+        let lines = text.lines().take_while(|it| !is_patch(it)).filter(|it| !trailer.is_match(it));
         let text = Vec::from_iter(lines).join("\n");
         self.secrets.iter().fold(text.trim().into(), |text: String, it| text.replace(it, "[...]"))
     }
@@ -87,10 +82,6 @@ impl Brief {
 
 /// A comment or a docstring may well repeat the message, and says what is wanted.
 fn is_code(line: &str) -> bool {
-    static CODE_AND_PROSE: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r"\w[(\[]|=|\$\(", r"(\p{L}+[,.]? ){5}"]
-            .map(|it| Regex::new(it).expect("the pattern is valid"))
-    });
-    let [code, prose] = &*CODE_AND_PROSE;
+    let (code, prose) = (regex!(r"\w[(\[]|=|\$\("), regex!(r"(\p{L}+[,.]? ){5}"));
     code.is_match(line) && !prose.is_match(line)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::slice;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::change::{Change, Edit, added};
 
@@ -59,9 +59,8 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// The quoted texts of several words.
 fn phrases(line: &str) -> impl Iterator<Item = &str> {
-    static QUOTED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""[^"]*"|'[^']*'|`[^`]*`"#).expect("the pattern is valid"));
-    let texts = QUOTED.find_iter(line).map(|it| &line[it.start() + 1..it.end() - 1]);
+    let quoted = regex!(r#""[^"]*"|'[^']*'|`[^`]*`"#);
+    let texts = quoted.find_iter(line).map(|it| &line[it.start() + 1..it.end() - 1]);
     texts.filter(|it| it.trim().contains(' ') && words(it).count() > 1)
 }
 

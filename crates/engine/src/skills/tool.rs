@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -37,8 +36,7 @@ impl Tool {
                 .hint("give one, or list a folder or a repository with --in"));
         }
         let printed = self.run(&["find", query], scratch()?.path())?;
-        let listing =
-            Regex::new(r"(?m)^(\S+?)@(.+?)(?: (\S+) installs?)?\n└ ").expect("it is valid");
+        let listing = regex::regex!(r"(?m)^(\S+?)@(.+?)(?: (\S+) installs?)?\n└ ");
         let hit = |it: regex::Captures| Hit {
             name: it[2].into(),
             source: match it[1].contains('/') {
@@ -96,7 +94,7 @@ impl Tool {
         let output = command.output().context(action).map_err(|error| {
             error.hint(format!("install Node.js 22, or set {TOOL_VARIABLE} to a copy of {PACKAGE}"))
         })?;
-        let colours = Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]").expect("it is valid");
+        let colours = regex::regex!(r"\x1b\[[0-9;?]*[A-Za-z]");
         let text = |bytes| colours.replace_all(&String::from_utf8_lossy(bytes), "").into_owned();
         if output.status.success() {
             return Ok(text(&output.stdout));

@@ -147,8 +147,7 @@ impl<'a> Source<'a> {
 
 /// Rust's names for the kinds of number mean nothing to a user.
 pub fn in_words(message: &str) -> String {
-    let kinds =
-        regex::Regex::new(r"(a nonzero )?\b(u32|u64|usize|f64)$").expect("the pattern is valid");
+    let kinds = regex::regex!(r"(a nonzero )?\b(u32|u64|usize|f64)$");
     let words = |kind: &regex::Captures| match (kind.get(1), &kind[2]) {
         (_, "f64") => "a number",
         (Some(_), _) => "a whole number from 1 up",

@@ -1,9 +1,8 @@
 //! `task.toml`, and the folders that go with its tables.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use serde_json::{Map, Value, json};
 use trialrun_core::geometry::{Demand, Geometry};
 use trialrun_core::{
@@ -282,10 +281,9 @@ fn submission(separate: &Separate, collect: &Collect) -> Value {
 }
 
 fn collect(collect: &Collect) -> Value {
-    static ESCAPED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\[([?*\[\]{}])\]").expect("the pattern is valid"));
+    let escaped = regex!(r"\[([?*\[\]{}])\]");
     let artifacts = collect.artifacts.iter().map(|it| {
-        let (source, service) = (ESCAPED.replace_all(&it.include, "$1"), Some(&it.service));
+        let (source, service) = (escaped.replace_all(&it.include, "$1"), Some(&it.service));
         let service = service.filter(|it| *it != MAIN);
         joined([json!({ "source": source, "service": service, "exclude": it.exclude })])
     });

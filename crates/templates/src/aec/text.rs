@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use minijinja::Environment;
 use minijinja::value::Serde;
-use regex::Regex;
+use regex::regex;
 use serde_json::json;
 use trialrun_core::{Error, Result};
 
@@ -23,8 +23,6 @@ static JINJA: LazyLock<Environment> = LazyLock::new(|| {
     jinja.set_fuel(Some(FUEL));
     jinja
 });
-static TOOL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i)\btool\b|_calc\.py").expect("it is a regex"));
 
 fn mistake(error: minijinja::Error, file: &str) -> Error {
     let detail = error.detail().map(|it| format!(": {it}")).unwrap_or_default();
@@ -54,7 +52,7 @@ impl Extras {
             let replacement = render(&self.preset(instance).replacement, "params.toml")?;
             text += &self.site_data(instance, needed, &replacement, &mut random);
         }
-        if TOOL.is_match(&own) {
+        if regex!(r"(?i)\btool\b|_calc\.py").is_match(&own) {
             text += "\nNo calculation tool is supplied with this task.\n";
         }
         Ok(text)

@@ -1,9 +1,7 @@
 //! What is answered.
 
-use std::sync::LazyLock;
-
 use maud::{DOCTYPE, Markup, html};
-use regex::bytes::Regex;
+use regex::bytes::regex;
 use serde_json::{Value, json};
 use trialrun_core::Error;
 
@@ -54,10 +52,9 @@ impl Reply {
     /// Moves the workbench's own addresses under `home`. No text can pass for one, since a page's
     /// quotation marks are escaped everywhere but around attributes.
     pub fn under(mut self, home: &str) -> Self {
-        static ADDRESS: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r#"( (?:href|src|action)=")/"#).expect("it is valid"));
+        let address = regex!(r#"( (?:href|src|action)=")/"#);
         if self.kind == HTML && self.policy == PAGE_POLICY {
-            self.body = ADDRESS.replace_all(&self.body, format!("${{1}}{home}/").as_bytes()).into();
+            self.body = address.replace_all(&self.body, format!("${{1}}{home}/").as_bytes()).into();
         }
         let onward = self.headers.iter_mut().filter(|it| ["x-page", "location"].contains(&it.0));
         onward.for_each(|it| it.1.insert_str(0, home));

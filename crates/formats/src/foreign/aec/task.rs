@@ -1,9 +1,8 @@
 //! What aec-bench leaves unsaid in a Harbor task, or says in keys of its own.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 use serde_json::json;
 use trialrun_core::{Result, Solution, Task, TaskTool};
 
@@ -21,9 +20,6 @@ const MAX_SEGMENTS: usize = 5;
 /// Turns a tool call's `args` into the arguments of the script that follows.
 const CALL: &str = "python3 -c 'import json, os, sys; os.execvp(\"python3\", [\"python3\", \
                     sys.argv[1], *map(str, json.load(sys.stdin).get(\"args\", []))])'";
-
-static PATH: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("/workspace/[A-Za-z0-9._/-]+").expect("it is a regex"));
 
 const VERIFIER: &str = "tests/verify.py";
 
@@ -56,7 +52,7 @@ pub fn complete(reader: &Reader, mut task: Task) -> Task {
     if !root.get("task").get("name").exists() && is_task_name(&name) {
         task.name = name;
     }
-    let last = PATH.find_iter(&task.instruction).last();
+    let last = regex!("/workspace/[A-Za-z0-9._/-]+").find_iter(&task.instruction).last();
     let answer = last.map_or("/workspace/output.jsonl", |it| it.as_str().trim_end_matches('.'));
     if task.solution.is_none() {
         task.solution = reader.report.ok(golden(reader, answer)).flatten();
