@@ -14,6 +14,12 @@ pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
+/// As one word of a command that a person is shown.
+pub fn quoted_if_needed(text: &str) -> String {
+    let is_plain = text.chars().all(|it| it.is_alphanumeric() || "-=./:@_".contains(it));
+    if is_plain { text.into() } else { quoted(text) }
+}
+
 /// Whether it is made of names alone: no root, no `..` and no leading `.`.
 pub fn only_descends(path: impl AsRef<Path>) -> bool {
     path.as_ref().components().all(|it| matches!(it, Component::Normal(_)))

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 use trialrun_catalog as catalog;
 use trialrun_core::{Agent, Context, Digest, Error, Result};
+use trialrun_plumbing::quoted;
 
 use super::finding::remedy;
 use super::material::{Material, is_code, looks_like_answer};
@@ -103,6 +104,6 @@ fn distinct<'a>(paths: impl Iterator<Item = &'a Path>) -> Vec<&'a Path> {
 }
 
 fn array<'a>(name: &str, paths: impl Iterator<Item = &'a Path>) -> String {
-    let quoted = paths.map(|it| format!("'{}' ", it.to_string_lossy().replace('\'', r"'\''")));
-    format!("{name}=({})\n", quoted.collect::<String>())
+    let words = paths.map(|it| quoted(&it.to_string_lossy()) + " ");
+    format!("{name}=({})\n", words.collect::<String>())
 }

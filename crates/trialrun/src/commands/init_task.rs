@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use trialrun_engine::Draft;
+use trialrun_plumbing::quoted_if_needed;
 
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
@@ -18,10 +19,7 @@ pub fn run(kind: &str, Args { name: folder }: Args, project: &Project) -> Outcom
     let written = Draft::starter(&format!("starters/{kind}"))?.write(&folder)?;
     project.print(&json!({ "task": shown, "written": written }), || {
         let lines: String = written.iter().map(|it| format!("Wrote {it}\n")).collect();
-        let is_plain = shown.chars().all(|it| it.is_alphanumeric() || "./_-".contains(it));
-        let word =
-            if is_plain { shown.clone() } else { format!("'{}'", shown.replace('\'', r"'\''")) };
-        format!("{lines}Next: trialrun check {word}")
+        format!("{lines}Next: trialrun check {}", quoted_if_needed(&shown))
     })?;
     Ok(Exit::Done)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use trialrun_core::{Agent, Blobs, Env, Error, Program, Result, Warning};
+use trialrun_plumbing::quoted;
 
 use super::acl::Node;
 use crate::agent::builtin_agent;
@@ -90,7 +91,7 @@ impl<'a> Asset<'a> {
         let entrypoint = source.need("entrypoint")?;
         let path = entrypoint.relative()?;
         self.check_file(&path, entrypoint)?;
-        let command = format!("exec /bin/sh '/agent/{}' \"$PWD\"", path.replace('\'', r"'\''"));
+        let command = format!("exec /bin/sh {} \"$PWD\"", quoted(&format!("/agent/{path}")));
         let contents = Contents::of(self.folder, Part::Agent, &[], report)?;
         refuse_tasks(&self.folder.shown(""), contents.names())?;
         let is_private =

@@ -7,6 +7,7 @@ use trialrun_core::{Error, Result};
 use trialrun_engine::dataset::peek_tasks;
 use trialrun_engine::rerun::Preview;
 use trialrun_gateway::providers;
+use trialrun_plumbing::quoted_if_needed;
 use trialrun_words::count;
 use trialrun_words::plan::{HEADER, expected_cost, reach, row};
 use trialrun_words::report::{Part, Section};
@@ -151,13 +152,7 @@ fn figures_of(it: &Preview) -> Markup {
 }
 
 fn command(arguments: &[String]) -> String {
-    let quoted = arguments.iter().map(|it| {
-        match it.chars().all(|it| it.is_alphanumeric() || "-=./:@_".contains(it)) {
-            true => it.clone(),
-            false => format!("'{}'", it.replace('\'', r"'\''")),
-        }
-    });
-    Vec::from_iter(quoted).join(" ")
+    Vec::from_iter(arguments.iter().map(|it| quoted_if_needed(it))).join(" ")
 }
 
 /// It opens on the key that a blocker names.
