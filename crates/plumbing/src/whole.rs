@@ -27,6 +27,11 @@ pub fn file(
     draft.persist(path).map(drop).context(action)
 }
 
+/// Whether anything but an empty folder is there.
+pub fn is_taken(path: &Path) -> bool {
+    fs::read_dir(path).map_or(path.exists(), |mut it| it.next().is_some())
+}
+
 /// `fill` makes the folder at the path that it is given. Only an empty one is replaced.
 pub fn folder<T>(path: &Path, fill: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
     let action = format!("cannot write {}", path.display());

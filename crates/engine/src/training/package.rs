@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use trialrun_core::{Context, Digest, Error, Result, Task};
 use trialrun_formats::read_text_up_to;
+use trialrun_plumbing::whole;
 use trialrun_store::Store;
 
 use crate::cluster_of;
@@ -85,12 +86,12 @@ struct Row {
 
 impl Package {
     /// The folder appears whole or not at all.
-    pub fn write(tasks: &[Task], how: &Packing, folder: &Path, store: &Store) -> Result<Self> {
+    pub fn write(tasks: &[Task], how: &Packing, to: &Path, store: &Store) -> Result<Self> {
         tasks.iter().try_for_each(|it| check(it, how.kind))?;
-        let action = format!("cannot write {}", folder.display());
-        let folder = std::path::absolute(folder).context(&action)?;
+        let action = format!("cannot write {}", to.display());
+        let folder = std::path::absolute(to).context(&action)?;
         let module = module_name(&folder)?;
-        if fs::read_dir(&folder).map_or(folder.exists(), |mut it| it.next().is_some()) {
+        if whole::is_taken(&folder) {
             let error = Error::new("there is already something here").at(folder.display(), None);
             return Err(error.hint("give a new or empty folder"));
         }
@@ -107,27 +108,25 @@ impl Package {
         let manifest = Manifest { kind: how.kind, tasks: rows };
         let package = Self { module: folder.join(&module), manifest };
 
-        let parent = folder.parent().unwrap_or(&folder);
-        fs::create_dir_all(parent).context(&action)?;
-        let yard = tempfile::tempdir_in(parent).context(&action)?;
-        let draft = yard.path().join("draft");
-        let inside = draft.join(&module);
-        fs::create_dir_all(inside.join("tasks")).context(&action)?;
-        for (task, row) in tasks.iter().zip(&package.manifest.tasks) {
-            let mut file = File::create(inside.join(&row.file)).context(&action)?;
-            task_file::write(task, store, &mut file)?;
-        }
-        let manifest = serde_json::to_string_pretty(&package.manifest).context(&action)?;
-        for (name, text) in SOURCES.into_iter().chain([(MANIFEST, &*manifest)]) {
-            fs::write(inside.join(name), text).context(&action)?;
-        }
-        for (name, form) in FORMS {
-            fs::write(draft.join(name), package.fill_in(form)).context(&action)?;
-        }
-        if let Some(binary) = &how.binary {
-            fs::copy(binary, inside.join("trialrun")).context(&action)?;
-        }
-        fs::rename(&draft, &folder).context(&action)?;
+        whole::folder(to, |draft| {
+            let inside = draft.join(&module);
+            fs::create_dir_all(inside.join("tasks")).context(&action)?;
+            for (task, row) in tasks.iter().zip(&package.manifest.tasks) {
+                let mut file = File::create(inside.join(&row.file)).context(&action)?;
+                task_file::write(task, store, &mut file)?;
+            }
+            let manifest = serde_json::to_string_pretty(&package.manifest).context(&action)?;
+            for (name, text) in SOURCES.into_iter().chain([(MANIFEST, &*manifest)]) {
+                fs::write(inside.join(name), text).context(&action)?;
+            }
+            for (name, form) in FORMS {
+                fs::write(draft.join(name), package.fill_in(form)).context(&action)?;
+            }
+            if let Some(binary) = &how.binary {
+                fs::copy(binary, inside.join("trialrun")).context(&action)?;
+            }
+            Ok(())
+        })?;
         Ok(package)
     }
 

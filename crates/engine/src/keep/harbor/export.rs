@@ -31,7 +31,7 @@ struct Tally {
 
 /// The folder appears whole or not at all. Gives how many trials it has: those with a verdict.
 pub fn export_job(store: &Store, run: &Run, folder: &Path) -> Result<usize> {
-    if fs::read_dir(folder).map_or(folder.exists(), |mut it| it.next().is_some()) {
+    if whole::is_taken(folder) {
         let error = Error::new("there is something here already").at(folder.display(), None);
         return Err(error.hint("name a new folder for the job, such as jobs/NAME"));
     }
