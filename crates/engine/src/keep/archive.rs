@@ -9,8 +9,9 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tar::{EntryType, Header};
+use tar::EntryType;
 use trialrun_core::{Blobs, Context, Digest, Error, Hasher, Result};
+use trialrun_plumbing::tar_header;
 use trialrun_store::Store;
 
 const FORMAT: u32 = 1;
@@ -111,14 +112,8 @@ impl<'a> Packer<'a> {
         size: u64,
         fill: impl FnOnce(&mut Self) -> io::Result<()>,
     ) -> Result<()> {
-        let mut header = Header::new_gnu();
+        let mut header = tar_header::of_root(EntryType::Regular, 0o644, size);
         header.set_path(name).context(WRITE)?;
-        header.set_entry_type(EntryType::Regular);
-        header.set_size(size);
-        header.set_mode(0o644);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_mtime(0);
         header.set_cksum();
         self.write(header.as_bytes()).and_then(|()| fill(self)).context(WRITE)?;
         self.write(&vec![0; (size.next_multiple_of(BLOCK_BYTES) - size) as usize]).context(WRITE)
