@@ -83,6 +83,10 @@ impl Task {
         self.metadata.get("visibility").is_some_and(|it| it == "holdout")
     }
 
+    pub fn hold_out(&mut self) {
+        self.metadata.insert("visibility".into(), "holdout".into());
+    }
+
     /// Its score is an opinion, which is never pooled with those of tasks that are checked.
     pub fn is_review_only(&self) -> bool {
         self.metadata.get("review_only").is_some_and(|it| it == true)

@@ -68,7 +68,7 @@ pub fn check_admission(store: &Store, agents: &[Agent], tasks: &[Task]) -> Resul
 /// A task of a held-out dataset is held out wherever it is read from.
 pub fn mark(task: &mut Task, store: &Store) -> Result<()> {
     if store.is_held_out(task.digest())? {
-        task.metadata.insert("visibility".into(), "holdout".into());
+        task.hold_out();
     }
     Ok(())
 }

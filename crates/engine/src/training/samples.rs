@@ -100,7 +100,7 @@ fn placeholder(named: &SampleTask, store: &Store) -> Result<Task> {
     let mut task = unknown_task(named.name.clone(), instruction);
     task.metadata.extend(named.cluster.clone().map(|it| ("cluster".into(), it.into())));
     if named.digests.map_or(Ok(false), |it| store.is_held_out(it.0))? {
-        task.metadata.insert("visibility".into(), "holdout".into());
+        task.hold_out();
     }
     Ok(task)
 }

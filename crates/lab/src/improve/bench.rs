@@ -129,9 +129,7 @@ impl Workbench<'_, '_> {
                 .hint("a search uses it once; import that run, or give its --store"));
             }
             // From here the engine's own rules apply: frozen agents, a logged use, only figures.
-            tasks
-                .iter_mut()
-                .for_each(|it| drop(it.metadata.insert("visibility".into(), "holdout".into())));
+            tasks.iter_mut().for_each(Task::hold_out);
             agents.iter().try_for_each(|it| freeze(store, it.clone()).map(drop))?;
             let earlier = FinalTest::enter(store, &name, &agents[0], &tasks)?;
             record(&self.job.out.join(EARLIER_TESTS), &earlier)?;

@@ -91,7 +91,7 @@ fn placeholder(named: &TaskRef, folders: &[PathBuf], store: &Store) -> Task {
     let now =
         folders.iter().filter_map(|it| peek_tasks(&[it.display().to_string()], Some(store)).ok());
     if now.flat_map(|it| it.tasks).any(|it| it.is_held_out()) {
-        task.metadata.insert("visibility".into(), "holdout".into());
+        task.hold_out();
     }
     task
 }
