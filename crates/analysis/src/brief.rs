@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use trialrun_core::{
-    Attachment, Basis, Claim, Digest, Ended, Fault, History, Status, Timestamp, Usage,
+    Attachment, Basis, Claim, Digest, Ended, Fault, History, Score, Status, Timestamp, Trial, Usage,
 };
 
 use crate::browse::overclaims;
@@ -96,8 +96,8 @@ impl Brief {
             usage: history.usage(),
             needs_services: verdict.is_some_and(|it| it.needs_services),
             is_self_reported: history.tries.iter().any(|it| it.reported.is_some()),
-            has_no_primary_metric: has_note("no metric is primary"),
-            has_refused_calls: has_note("the gateway refused"),
+            has_no_primary_metric: has_note(Score::NO_PRIMARY),
+            has_refused_calls: has_note(Trial::REFUSED),
             has_conduct: trial.and_then(Trajectory::blob).is_some()
                 || !(history.reviews.is_empty() && history.readings.is_empty()),
             not_enforced: shared

@@ -42,6 +42,11 @@ pub struct Score {
     pub note: Option<String>,
 }
 
+impl Score {
+    /// How the note on a mean of metrics begins. Stored verdicts are searched for it.
+    pub const NO_PRIMARY: &str = "no metric is primary";
+}
+
 impl Scoring {
     /// Fails if a metric that the score needs is missing.
     pub fn require(&self, metrics: &Metrics) -> Result<()> {
@@ -98,7 +103,7 @@ impl Scoring {
             sum += metric.normalise(name, raw(metrics, name)?, default_range)?;
         }
         let note = (names.len() > 1)
-            .then(|| format!("no metric is primary, so this is the mean of {}", names.join(", ")));
+            .then(|| format!("{}, so this is the mean of {}", Score::NO_PRIMARY, names.join(", ")));
         Ok(Score { value: sum / names.len() as f64, note })
     }
 }

@@ -57,6 +57,11 @@ pub struct Trial {
     pub reported: Option<Reported>,
 }
 
+impl Trial {
+    /// How the note on a refused call begins. Stored tries are searched for it.
+    pub const REFUSED: &str = "the gateway refused";
+}
+
 /// What another harness said of a trial, beyond what we record of our own.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reported {

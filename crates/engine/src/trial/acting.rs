@@ -120,9 +120,7 @@ pub(super) fn note_calls(trial: &mut Trial, metered: &Metered) {
     (trial.usage, trial.calls) = (metered.usage, metered.calls);
     trial.tool_calls = metered.tool_calls;
     trial.timing.waited_ms = metered.waited.as_secs_f64() * 1000.0;
-    trial
-        .notes
-        .extend(metered.refused.iter().map(|it| format!("the gateway refused a call: {it}")));
+    trial.notes.extend(metered.refused.iter().map(|it| format!("{} a call: {it}", Trial::REFUSED)));
     trial.notes.extend(metered.unrecorded.iter().map(Error::to_string));
     trial.diverged = metered.diverged.clone();
 }
