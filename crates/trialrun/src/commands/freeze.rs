@@ -24,8 +24,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, project: &Project) -> Outcome {
-    let configured = project.config.model.as_deref().map(str::parse::<Model>).transpose()?;
-    let models = if args.model.is_empty() { Vec::from_iter(configured) } else { args.model };
+    let models = super::run::models(&args.model, project)?;
     let store = Store::create(project.store_folder())?;
     let (agents, warnings) = load_agents(&[args.agents, args.agent].concat(), &models, &store)?;
     view::warn(&warnings);
