@@ -57,15 +57,19 @@ pub fn load_agents(
             }
         };
         for agent in paired {
-            if agents.iter().any(|other| other.name == agent.name) {
-                return Err(Error::new(format!("two agents are named `{}`", agent.name)).hint(
-                    "give each its own `name` in agent.toml; for repeats of one agent, use -k",
-                ));
-            }
+            check_name_is_free(&agent, &agents)?;
             agents.push(agent);
         }
     }
     Ok((agents, warnings))
+}
+
+pub(crate) fn check_name_is_free(agent: &Agent, others: &[Agent]) -> Result<()> {
+    if others.iter().any(|other| other.name == agent.name) {
+        return Err(Error::new(format!("two agents are named `{}`", agent.name))
+            .hint("give each its own `name` in agent.toml; for repeats of one agent, use -k"));
+    }
+    Ok(())
 }
 
 /// What a built-in agent's file says in a first line that starts with `# Warning: `.

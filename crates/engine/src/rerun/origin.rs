@@ -1,7 +1,8 @@
 //! Reads agents, and remembers from where.
 
-use trialrun_core::{Agent, Blobs, Error, Model, Origin, Result, Settings, Warning};
+use trialrun_core::{Agent, Blobs, Model, Origin, Result, Settings, Warning};
 
+use crate::agents::check_name_is_free;
 use crate::{BUILTIN, builtin_agents, load_agents};
 
 /// Adds each named agent to `agents`, with its own model or else with each of `models`.
@@ -26,11 +27,7 @@ pub fn read_agents(
             if let Some(model) = own.as_ref().filter(|_| is_repeated) {
                 agent.name = format!("{}@{model}", agent.name);
             }
-            if agents.iter().any(|other| other.name == agent.name) {
-                return Err(Error::new(format!("two agents are named `{}`", agent.name)).hint(
-                    "give each its own `name` in agent.toml; for repeats of one agent, use -k",
-                ));
-            }
+            check_name_is_free(&agent, agents)?;
             let origin = Origin { source: source.clone(), digest: agent.digest() };
             settings.agent_origins.insert(agent.name.clone(), origin);
             agents.push(agent);
