@@ -57,6 +57,13 @@ impl Output {
         Self::last_lines_of(&self.text())
     }
 
+    /// The same for all that a program printed.
+    pub fn last_lines_in(bytes: &[u8]) -> String {
+        let mut output = Self::default();
+        output.push(bytes);
+        output.last_lines()
+    }
+
     /// The same for a text that has been edited. Each line has a line break before it.
     pub fn last_lines_of(text: &str) -> String {
         let lines: Vec<_> = text.lines().rev().take(15).map(|it| format!("\n{it:.300}")).collect();

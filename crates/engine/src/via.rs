@@ -78,10 +78,8 @@ impl Engine {
             secrets: secrets(&env),
         };
         let failure = || {
-            let mut output = Output::default();
-            output.push(&fs::read(&log).unwrap_or_default());
-            Error::new(format!("Harbor stopped ({status}):{}", output.last_lines()))
-                .at(log.display(), None)
+            let said = Output::last_lines_in(&fs::read(&log).unwrap_or_default());
+            Error::new(format!("Harbor stopped ({status}):{said}")).at(log.display(), None)
         };
         let imported = import_job(self, &folder, &options)
             .map_err(|mut errors| if status.success() { errors.remove(0) } else { failure() })?;

@@ -111,7 +111,7 @@ impl Engine {
         drop(lease);
 
         let failure = || {
-            let said = last_lines(&fs::read(&log).unwrap_or_default());
+            let said = Output::last_lines_in(&fs::read(&log).unwrap_or_default());
             Error::new(format!("vf-eval stopped ({status}):{said}")).at(log.display(), None)
         };
         let options = JobOptions {
@@ -152,7 +152,7 @@ pub fn start_hosted(package: &Package, slug: &str, asked: &Evaluation) -> Result
     let said = prime(&[arguments, asked.more.clone()].concat())?;
     let id = said.split_once("Evaluation ID:").and_then(|it| it.1.split_whitespace().next());
     id.map(String::from).ok_or_else(|| {
-        Error::new(format!("prime named no evaluation:{}", last_lines(said.as_bytes())))
+        Error::new(format!("prime named no evaluation:{}", Output::last_lines_in(said.as_bytes())))
             .hint("it may have started one all the same; see `prime eval list`")
     })
 }
@@ -193,14 +193,8 @@ fn prime(arguments: &[impl AsRef<std::ffi::OsStr>]) -> Result<String> {
     command.env("PRIME_DISABLE_VERSION_CHECK", "1").env_remove("FORCE_COLOR");
     let ran = command.output().context("cannot start `prime`").map_err(|it| it.hint(INSTALL))?;
     if !ran.status.success() {
-        let said = last_lines(&[ran.stdout, ran.stderr].concat());
+        let said = Output::last_lines_in(&[ran.stdout, ran.stderr].concat());
         return Err(Error::new(format!("prime stopped ({}):{said}", ran.status)));
     }
     Ok(String::from_utf8_lossy(&ran.stdout).into_owned())
-}
-
-fn last_lines(bytes: &[u8]) -> String {
-    let mut output = Output::default();
-    output.push(bytes);
-    output.last_lines()
 }
