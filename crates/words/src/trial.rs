@@ -1,7 +1,7 @@
 //! One trial in a few words.
 
 use trialrun_analysis::{ChangeRow, Outcome, TrialRow};
-use trialrun_core::{Check, Ended, History, Peak, Status, Trial};
+use trialrun_core::{Check, Ended, History, Peak, Status, Trial, Verdict};
 
 use crate::{cost, count, score, some_of, tokens, word};
 
@@ -12,6 +12,18 @@ pub const RUNNING: &str = "It is running now";
 pub fn change_detail(change: &ChangeRow) -> String {
     let target = change.target.as_ref().map(|it| format!("-> {it}"));
     target.or(change.size.map(|it| count(it as usize, "byte"))).unwrap_or_default()
+}
+
+/// Who gave it: a reviewer, or a judge by its digest.
+pub fn verdict_author(verdict: &Verdict) -> String {
+    let judge = verdict.judge.map(|it| format!("judge {}", it.short()));
+    verdict.reviewer.clone().or(judge).unwrap_or_default()
+}
+
+/// Its fault, or else its last note.
+pub fn verdict_note(verdict: &Verdict) -> &str {
+    let fault = verdict.fault.as_ref().map(|it| &it.error.message);
+    fault.or(verdict.notes.last()).map_or("", String::as_str)
 }
 
 /// Why it did not pass, in one line. Nothing if it did. Tasks and agents wrote parts of it.

@@ -5,7 +5,7 @@ use trialrun_analysis::trace::Conduct;
 use trialrun_analysis::{AttemptRow, ChangeRow, Episode, Story, TrialRow};
 use trialrun_core::{Check, Error, Status, Timestamp, Trial, Verdict};
 use trialrun_words::traces;
-use trialrun_words::trial::{change_detail, facts};
+use trialrun_words::trial::{change_detail, facts, verdict_author, verdict_note};
 
 use super::results::section;
 use super::{one_line, problem, score, table, word};
@@ -181,15 +181,12 @@ fn verdicts(verdicts: &[Verdict]) -> String {
     table(
         ["", "", "", "", ""],
         verdicts.iter().map(|it| {
-            let by =
-                it.reviewer.clone().or(it.judge.map(|judge| format!("judge {}", judge.short())));
-            let reason = it.fault.as_ref().map(|it| &it.error.message).or(it.notes.last());
             [
                 it.at.strftime("%Y-%m-%d %H:%M:%S").to_string(),
                 word(&it.status),
                 score(it.score),
-                by.unwrap_or_default(),
-                reason.cloned().unwrap_or_default(),
+                verdict_author(it),
+                verdict_note(it).to_owned(),
             ]
         }),
     )

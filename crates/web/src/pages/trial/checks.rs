@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use maud::{Markup, html};
 use trialrun_analysis::{Outcome, Page, Story};
 use trialrun_core::{Check, Result, Status, Verdict};
+use trialrun_words::trial::{verdict_author, verdict_note};
 use trialrun_words::{score, word};
 
 use super::{MAX_LOG_BYTES, head, load, screen};
@@ -86,15 +87,13 @@ fn sides(check: &Check) -> Option<(&str, &str)> {
 
 pub fn verdicts(verdicts: &[Verdict]) -> Markup {
     let rows = html! { @for it in verdicts {
-        @let by = it.reviewer.clone().or(it.judge.map(|judge| format!("judge {}", judge.short())));
-        @let why = it.fault.as_ref().map(|it| &it.error.message).or(it.notes.last());
         tr {
             td.faint { (ui::time(it.at)) }
             td { (ui::outcome(Outcome::new(it.status, it.score))) }
             td.figure { (score(it.score)) }
             td { (word(&it.basis)) }
-            td { (ui::line(&by.unwrap_or_default())) }
-            td.wrap { (ui::line(why.map_or("", String::as_str))) }
+            td { (ui::line(&verdict_author(it))) }
+            td.wrap { (ui::line(verdict_note(it))) }
         }
     } };
     ui::table("Verdicts", &["when", "outcome", ">score", "basis", "by", "note"], rows)
