@@ -29,3 +29,8 @@ pub fn only_descends(path: impl AsRef<Path>) -> bool {
 pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
+
+/// The elements of a JSON array; anything else stands for itself.
+pub fn one_or_many(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}

@@ -6,6 +6,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use trialrun_core::{Cause, Error, Fault, Result};
+use trialrun_plumbing::one_or_many;
 use trialrun_sandbox::Sandbox;
 
 use super::policy::{self, Policy};
@@ -236,8 +237,7 @@ impl Section {
 }
 
 fn strings(value: &Value) -> Vec<String> {
-    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    items.iter().filter_map(Value::as_str).map(String::from).collect()
+    one_or_many(value).iter().filter_map(Value::as_str).map(String::from).collect()
 }
 
 pub fn markdown(content: &Value) -> String {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use trialrun_core::{Digest, Error, LockedTask, Result, Review, Reviewer, Run, Task};
+use trialrun_plumbing::one_or_many;
 use trialrun_store::{Glance, Outline, Store};
 
 use super::subject::Aliases;
@@ -189,8 +190,7 @@ impl<'a> Tasks<'a> {
 
 fn has_discipline(task: &Task, disciplines: &[String]) -> bool {
     let values = DISCIPLINE_KEYS.iter().filter_map(|key| task.metadata.get(*key));
-    let values =
-        values.flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+    let values = values.flat_map(one_or_many);
     values.filter_map(|it| it.as_str()).any(|it| disciplines.contains(&it.trim().to_lowercase()))
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use globset::Glob;
 use serde_json::Value;
 use trialrun_core::{Error, Result, Task};
+use trialrun_plumbing::one_or_many;
 
 use crate::search::named_folders;
 use crate::text::nearest;
@@ -101,9 +102,8 @@ fn matchers(patterns: &[String]) -> Result<Vec<impl Fn(&str) -> bool>> {
 }
 
 fn labelled<'a>(task: &'a Task, keys: &'a [&str]) -> impl Iterator<Item = &'a str> {
-    let items =
-        |value: &'a Value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    keys.iter().flat_map(|key| task.metadata.get(*key)).flat_map(items).flat_map(Value::as_str)
+    let values = keys.iter().flat_map(|key| task.metadata.get(*key));
+    values.flat_map(one_or_many).flat_map(Value::as_str)
 }
 
 fn none(what: &str, wanted: &str, known: BTreeSet<&str>) -> Error {

@@ -6,6 +6,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use trialrun_core::{Context, Error, Result, TrialId};
+use trialrun_plumbing::one_or_many;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 /// How the first part of a browser's paths begins.
@@ -87,7 +88,7 @@ impl Request {
         }
         let object: Map<_, _> = serde_json::from_slice(body).context("expected a JSON object")?;
         for (name, value) in object {
-            for item in value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice) {
+            for item in one_or_many(&value) {
                 match item {
                     Value::Null | Value::Bool(false) => {}
                     Value::String(text) => self.values.push((name.clone(), text.clone())),
