@@ -1,4 +1,5 @@
-//! The ledger of runs, tries and verdicts, and the blobs that they name. Nothing is overwritten.
+//! The ledger of runs, tries and verdicts, and the blobs that they name. Nothing is overwritten,
+//! except by [`Store::amend`].
 //!
 //! ```text
 //! STORE/ledger.sqlite   records, and small blobs
