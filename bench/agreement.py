@@ -15,9 +15,8 @@ from pathlib import Path
 
 import harnesses
 import workload
-from measure import BenchError, scratch_folder
+from measure import RELEASE, SOURCE, WORK, BenchError, scratch_folder
 
-SOURCE = Path(__file__).resolve().parent.parent
 FIXTURES = SOURCE / "crates/trialrun/tests/cli/harbor"
 RECORD = FIXTURES / "rewards.json"
 AGENTS = ("oracle", "nop")
@@ -96,8 +95,8 @@ def count_differences(harbors: Rewards, ours: Rewards) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", help="only these")
-    parser.add_argument("--binary", type=Path, default=SOURCE / "target/release/trialrun")
-    parser.add_argument("--work", type=Path, default=Path.home() / ".cache/trialrun-bench")
+    parser.add_argument("--binary", type=Path, default=RELEASE)
+    parser.add_argument("--work", type=Path, default=WORK)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--record", action="store_true", help="run only Harbor; keep its rewards")
     mode.add_argument("--recorded", action="store_true", help="run only trialrun")

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from docker_engine import docker_engine
-from measure import BenchError, Command, Launcher
+from measure import RELEASE, WORK, BenchError, Command, Launcher
 
 FIXTURES = Path(__file__).resolve().parents[1] / "crates/trialrun/tests/cli/builds"
 BASE = "debian:bookworm-slim"
@@ -93,8 +93,8 @@ def compare(options: argparse.Namespace, launcher: Launcher) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trialrun", type=Path, default=Path("target/release/trialrun"))
-    parser.add_argument("--work", type=Path, default=Path.home() / ".cache/trialrun-bench")
+    parser.add_argument("--trialrun", type=Path, default=RELEASE)
+    parser.add_argument("--work", type=Path, default=WORK)
     parser.add_argument("--buildah", type=Path, help="default: the one in the work folder")
     parser.add_argument("--only", default="*", help="a pattern for the Dockerfiles' names")
     parser.add_argument("--record", action="store_true")

@@ -13,7 +13,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measure import BenchError, Launcher, describe_machine, run_script, scratch_folder
+from measure import (
+    CACHE,
+    RELEASE,
+    BenchError,
+    Launcher,
+    describe_machine,
+    run_script,
+    scratch_folder,
+)
 
 TARGET_SECONDS_A_PART = 0.5
 CASE = Path(__file__).parent.parent / "crates/trialrun/tests/cli/cad"
@@ -54,9 +62,9 @@ def write_tasks(launcher: Launcher, binary: Path, count: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=Path("target/release/trialrun"))
+    parser.add_argument("--binary", type=Path, default=RELEASE)
     parser.add_argument("--parts", type=int, default=100)
-    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/trialrun")
+    parser.add_argument("--cache", type=Path, default=CACHE / "trialrun")
     args = parser.parse_args()
     binary, count, slowest = args.binary.resolve(), args.parts, 0.0
     with scratch_folder(Path(tempfile.gettempdir())) as folder:

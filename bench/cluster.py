@@ -19,6 +19,10 @@ import harnesses
 import workload
 from harnesses import Harness, Job, Trialrun
 from measure import (
+    CACHE,
+    RELEASE,
+    SOURCE,
+    WORK,
     BenchError,
     Command,
     children_by_parent,
@@ -29,7 +33,7 @@ from measure import (
 from scale import task_like
 from throughput import positive
 
-SCRIPT = Path(__file__).resolve().parent.parent / "scripts/cluster"
+SCRIPT = SOURCE / "scripts/cluster"
 WORKERS = 4
 TARGET = 3.6
 HISTORY = {
@@ -131,7 +135,7 @@ def cluster(harness: Harness, workers: int, slots: int) -> Iterator[Cluster]:
     """While it lasts, the harness's runs go to it."""
     launcher = harness.launcher
     command = [SCRIPT, "--json", "--workers", str(workers), "--binary", *harness.program]
-    local, testbed = launcher.env, os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+    local, testbed = launcher.env, str(CACHE)
     with subprocess.Popen(
         [*command, "--", "-n", str(slots)],
         cwd=launcher.home,
@@ -150,8 +154,6 @@ def cluster(harness: Harness, workers: int, slots: int) -> Iterator[Cluster]:
 
 
 def main() -> None:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    release = Path(__file__).resolve().parent.parent / "target/release/trialrun"
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -161,8 +163,8 @@ def main() -> None:
     add("--rounds", type=positive, default=3, help="waiting trials for each slot of four workers")
     add("--attempts", type=positive, default=10, help="at each of 100 trivial tasks")
     add("--repeats", type=positive, default=9, help="runs of one trial behind each median")
-    add("--binary", type=Path, default=release, help="trialrun, with the feature `cluster`")
-    add("--work", type=Path, default=cache / "trialrun-bench", help="bench/setup's folder")
+    add("--binary", type=Path, default=RELEASE, help="trialrun, with the feature `cluster`")
+    add("--work", type=Path, default=WORK, help="bench/setup's folder")
     add("--scratch", type=Path, default="/var/tmp", help="where runs write")
     args = parser.parse_args()
 

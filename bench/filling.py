@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from measure import BenchError
+from measure import RELEASE, BenchError
 
 SMOKE_TASKS = 6
 
@@ -141,7 +141,7 @@ def record(binary: Path, folder: Path, talk: str, attempts: int = 1) -> None:
 def sizes(description: str | None) -> argparse.Namespace:
     """The arguments of a script that works on 100,000 trials."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--binary", type=Path, default=Path("target/release/trialrun"))
+    parser.add_argument("--binary", type=Path, default=RELEASE)
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--tasks", type=int, default=2000, help="in each run")
     parser.add_argument("--attempts", type=int, default=5)

@@ -19,6 +19,8 @@ from statistics import median
 from typing import Any
 
 from measure import (
+    CACHE,
+    RELEASE,
     BenchError,
     Command,
     Launcher,
@@ -160,19 +162,17 @@ def markdown(loads: dict[str, Load], starts: dict[str, Start], args: argparse.Na
 
 
 def parse_arguments() -> argparse.Namespace:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    release = Path(__file__).resolve().parent.parent / "target/release/trialrun"
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--binary", type=Path, default=release, help="(default: the release build)")
-    add("--scripted", type=Path, default=release.with_name("trialrun-scripted"), help="the model")
-    add("--litellm", type=Path, default=cache / "trialrun-testbed/litellm/bin/litellm")
+    add("--binary", type=Path, default=RELEASE, help="(default: the release build)")
+    add("--scripted", type=Path, default=RELEASE.with_name("trialrun-scripted"), help="the model")
+    add("--litellm", type=Path, default=CACHE / "trialrun-testbed/litellm/bin/litellm")
     add("--calls", type=positive, default=2000, help="behind each figure (default: %(default)s)")
     add("--litellm-calls", type=positive, default=400, help="as it is slow (default: %(default)s)")
     add("--connections", type=positive, default=16, help="for throughput (default: %(default)s)")
     add("--agent", default="claude-code", help="the warm agent (default: %(default)s)")
     add("--trials", type=positive, default=31, help="behind each start (default: %(default)s)")
-    add("--cache", type=Path, default=cache / "trialrun", help="where the agent is installed")
+    add("--cache", type=Path, default=CACHE / "trialrun", help="where the agent is installed")
     add("--scratch", type=Path, default="/var/tmp", help="where runs write (default: %(default)s)")
     add("--json", action="store_true", help="print JSON instead of Markdown")
     args = parser.parse_args()

@@ -14,9 +14,7 @@ from statistics import median
 import harnesses
 import workload
 from harnesses import Job
-from measure import BenchError, describe_machine, run_script, scratch_folder
-
-SOURCE = Path(__file__).resolve().parent.parent
+from measure import RELEASE, SOURCE, WORK, BenchError, describe_machine, run_script, scratch_folder
 
 # The file, the text in it, and what takes its place.
 REMOVALS = [
@@ -57,8 +55,8 @@ def build_unguarded(folder: Path) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=SOURCE / "target/release/trialrun")
-    parser.add_argument("--work", type=Path, default=Path.home() / ".cache/trialrun-bench")
+    parser.add_argument("--binary", type=Path, default=RELEASE)
+    parser.add_argument("--work", type=Path, default=WORK)
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--repeats", type=int, default=7)
     args = parser.parse_args()

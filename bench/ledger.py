@@ -22,7 +22,7 @@ from pathlib import Path
 import tui
 import web
 from filling import fill, record
-from measure import BenchError, describe_machine, run_script
+from measure import RELEASE, BenchError, describe_machine, run_script
 
 TASKS = 10_000
 RECORDED_TRIALS = 10
@@ -265,7 +265,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("stores", nargs="*", default=list(SHAPES), help=f"of {', '.join(SHAPES)}; by default, all")
-    add("--binary", type=Path, default=Path("target/release/trialrun"))
+    add("--binary", type=Path, default=RELEASE)
     add("--scratch", type=Path, default=Path(tempfile.gettempdir()), help="where stores are kept")
     add("--only", default="", metavar="REGEX", help="of the commands, `web` and `tui`")
     add(

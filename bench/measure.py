@@ -20,6 +20,11 @@ from typing import IO
 
 Command = Sequence[str | Path]
 
+SOURCE = Path(__file__).resolve().parent.parent
+RELEASE = SOURCE / "target/release/trialrun"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+WORK = CACHE / "trialrun-bench"
+
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 GRACE_SECONDS = 15
 SAMPLE_SECONDS = 0.01

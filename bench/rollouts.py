@@ -17,7 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from measure import BenchError, describe_machine, run_script, scratch_folder
+from measure import CACHE, BenchError, describe_machine, run_script, scratch_folder
 
 FILES = {
     "instruction.md": "Write 42 to /app/out.txt.",
@@ -58,7 +58,6 @@ def main() -> None:
     parser.add_argument("--concurrency", type=int, default=64)
     parser.add_argument("--scratch", type=Path, default=Path("/var/tmp"))
     args = parser.parse_args()
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     server = Server(("127.0.0.1", 0), Model)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     with scratch_folder(args.scratch) as folder:
@@ -66,7 +65,7 @@ def main() -> None:
         for name, text in FILES.items():
             (folder / "task" / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / "task" / name).write_text(text)
-        path = f"{cache}/trialrun-testbed/verifiers/bin:/usr/bin:/bin"
+        path = f"{CACHE}/trialrun-testbed/verifiers/bin:/usr/bin:/bin"
         env = {"PATH": path, "HOME": str(folder / "home"), "OPENAI_API_KEY": "dummy"}
 
         def trialrun(line: str) -> Any:

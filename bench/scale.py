@@ -19,7 +19,7 @@ from typing import Any
 import harnesses
 import workload
 from harnesses import Harness, Job
-from measure import BenchError, describe_machine, run_script, scratch_folder
+from measure import RELEASE, WORK, BenchError, describe_machine, run_script, scratch_folder
 from throughput import account, positive
 
 LARGE_IMAGE = "trialrun-bench:large"
@@ -125,8 +125,6 @@ def starts(harness: Harness, scratch: Path, repeats: int) -> dict[str, float]:
 
 
 def main() -> None:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    release = Path(__file__).resolve().parent.parent / "target/release/trialrun"
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
@@ -135,9 +133,9 @@ def main() -> None:
     add("--sleep", type=positive, default=30, help="for how many seconds")
     add("--image-mb", type=positive, default=2000, help="the size of the large image")
     add("--repeats", type=positive, default=51, help="runs behind each median")
-    add("--binary", type=Path, default=release, help="trialrun")
+    add("--binary", type=Path, default=RELEASE, help="trialrun")
     add("--user", type=account, help="run trialrun as this user; needs root")
-    add("--work", type=Path, default=cache / "trialrun-bench", help="bench/setup's folder")
+    add("--work", type=Path, default=WORK, help="bench/setup's folder")
     add("--scratch", type=Path, default="/var/tmp", help="where runs write")
     args = parser.parse_args()
 

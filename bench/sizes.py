@@ -19,7 +19,16 @@ from urllib.parse import urlencode
 import harnesses
 import workload
 from harnesses import Harness, Job
-from measure import BenchError, Command, PeakMemory, describe_machine, run_script, scratch_folder
+from measure import (
+    RELEASE,
+    WORK,
+    BenchError,
+    Command,
+    PeakMemory,
+    describe_machine,
+    run_script,
+    scratch_folder,
+)
 from web import answer_ms, cpu_ms, serving
 
 DATASET = "bench@1"
@@ -256,16 +265,14 @@ def table(title: str, small: dict[str, Cost], large: dict[str, Cost]) -> str:
 
 
 def main() -> None:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    release = Path(__file__).resolve().parent.parent / "target/release/trialrun"
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--only", nargs="+", choices=CASES, default=list(CASES), help="measure only these")
     add("--scale", type=float, default=1, help="multiplies every size")
     add("--thorough", action="store_true", help="also slow commands that repeat others' work")
     add("--harbor", action="store_true", help="also Harbor's `run`; needs root")
-    add("--binary", type=Path, default=release, help="trialrun")
-    add("--work", type=Path, default=cache / "trialrun-bench", help="bench/setup's folder")
+    add("--binary", type=Path, default=RELEASE, help="trialrun")
+    add("--work", type=Path, default=WORK, help="bench/setup's folder")
     add("--scratch", type=Path, default="/var/tmp", help="where runs write")
     args = parser.parse_args()
 

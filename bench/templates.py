@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from measure import BenchError, Launcher, describe_machine, run_script, scratch_folder
+from measure import RELEASE, BenchError, Launcher, describe_machine, run_script, scratch_folder
 
 TARGET_SECONDS_AN_INSTANCE = 1 / 1000
 
@@ -24,7 +24,7 @@ def measure(launcher: Launcher, binary: Path, template: str, count: int) -> floa
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=Path("target/release/trialrun"))
+    parser.add_argument("--binary", type=Path, default=RELEASE)
     parser.add_argument("--template", default="terzaghi-bearing-capacity")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()

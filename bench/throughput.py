@@ -14,7 +14,7 @@ from statistics import median
 import harnesses
 import workload
 from harnesses import Harness, Job
-from measure import PeakMemory, describe_machine, run_script, scratch_folder
+from measure import RELEASE, WORK, PeakMemory, describe_machine, run_script, scratch_folder
 
 
 @dataclass(frozen=True)
@@ -184,8 +184,6 @@ def account(name: str) -> pwd.struct_passwd:
 
 
 def parse_arguments() -> argparse.Namespace:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    release = Path(__file__).resolve().parent.parent / "target/release/trialrun"
     trials = ", ".join(f"{name} {plan.trials}" for name, plan in PLANS.items())
     repeats = ", ".join(f"{name} {plan.repeats}" for name, plan in PLANS.items())
     parser = argparse.ArgumentParser(description=__doc__)
@@ -193,9 +191,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", nargs="+", action="extend", choices=PLANS, help="measure only these")
     add("--trials", type=positive, help=f"trials in a run (default: {trials})")
     add("--repeats", type=positive, help=f"runs behind each median (default: {repeats})")
-    add("--binary", type=Path, default=release, help="trialrun (default: the release build)")
+    add("--binary", type=Path, default=RELEASE, help="trialrun (default: the release build)")
     add("--user", type=account, help="run trialrun as this user; needs root")
-    add("--work", type=Path, default=cache / "trialrun-bench", help="bench/setup's folder")
+    add("--work", type=Path, default=WORK, help="bench/setup's folder")
     add("--scratch", type=Path, default="/var/tmp", help="where runs write (default: %(default)s)")
     add("--json", action="store_true", help="print JSON instead of Markdown")
     args = parser.parse_args()

@@ -22,7 +22,7 @@ from statistics import median
 from typing import Any
 
 from filling import fill, record, trialrun
-from measure import BenchError, describe_machine, run_script, scratch_folder, stop
+from measure import RELEASE, BenchError, describe_machine, run_script, scratch_folder, stop
 
 ANSWER_LIMIT_MS = 200
 SCREEN_LIMIT_MS = 1000
@@ -180,7 +180,7 @@ def answer_ms(url: str, expected: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=Path("target/release/trialrun"))
+    parser.add_argument("--binary", type=Path, default=RELEASE)
     parser.add_argument("--runs", type=int, default=2)
     parser.add_argument("--tasks", type=int, default=5000, help="in each run")
     parser.add_argument("--attempts", type=int, default=10)

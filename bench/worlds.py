@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from statistics import median, quantiles
 
-from measure import BenchError, Launcher, describe_machine, run_script, scratch_folder
+from measure import RELEASE, BenchError, Launcher, describe_machine, run_script, scratch_folder
 
 LIMIT_MS = 1.0
 # A late action may take this many times as long as an early one, which allows for noise.
@@ -85,7 +85,7 @@ def measure(launcher: Launcher, binary: Path, steps: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=Path("target/release/trialrun"))
+    parser.add_argument("--binary", type=Path, default=RELEASE)
     parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--scratch", type=Path, default=Path("/dev/shm"), help="for the store")
     parser.add_argument("--cache", type=Path, default=Path("/var/tmp"), help="for the sandboxes")

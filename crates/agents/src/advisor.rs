@@ -4,6 +4,7 @@
 use serde_json::{Value, json};
 use trialrun_core::{Advisor, Agent, Env, Feature, McpServer, Result, Transport};
 use trialrun_gateway::{CallError, Caller, Desk};
+use trialrun_plumbing::mcp;
 use trialrun_sandbox::Sandbox;
 
 use crate::Assignment;
@@ -70,35 +71,27 @@ impl Counsel {
 
     /// `None` for a notification.
     fn answer_mcp(&self, message: &str) -> Option<Value> {
-        let message: Value = serde_json::from_str(message).ok()?;
-        let (id, params) = (message.get("id")?, &message["params"]);
-        let result = match message["method"].as_str()? {
-            "initialize" => json!({
-                "protocolVersion": params["protocolVersion"],
-                "capabilities": {"tools": {}},
-                "serverInfo": {"name": NAME, "version": env!("CARGO_PKG_VERSION")},
-            }),
-            "ping" => json!({}),
-            "tools/list" => json!({"tools": [{
-                "name": "ask",
-                "description": description(self.max_uses),
-                "inputSchema": {
-                    "type": "object",
-                    "properties": {"question": {"type": "string"}},
-                    "required": ["question"],
-                },
-            }]}),
-            "tools/call" => {
-                let said = self.ask(params["arguments"]["question"].as_str().unwrap_or(""), None);
-                let (Ok(text) | Err(text)) = &said;
-                json!({"content": [{"type": "text", "text": text}], "isError": said.is_err()})
-            }
-            _ => {
-                let error = json!({"code": -32601, "message": "Method not found"});
-                return Some(json!({"jsonrpc": "2.0", "id": id, "error": error}));
-            }
-        };
-        Some(json!({"jsonrpc": "2.0", "id": id, "result": result}))
+        mcp::answer(NAME, &mut &*self, &serde_json::from_str(message).ok()?)
+    }
+}
+
+impl mcp::Tools for &Counsel {
+    fn list(&self) -> Vec<Value> {
+        vec![json!({
+            "name": "ask",
+            "description": description(self.max_uses),
+            "inputSchema": {
+                "type": "object",
+                "properties": {"question": {"type": "string"}},
+                "required": ["question"],
+            },
+        })]
+    }
+
+    fn call(&mut self, params: &Value) -> Value {
+        let said = self.ask(params["arguments"]["question"].as_str().unwrap_or(""), None);
+        let (Ok(text) | Err(text)) = &said;
+        json!({"content": [{"type": "text", "text": text}], "isError": said.is_err()})
     }
 }
 

@@ -39,5 +39,5 @@ pub use report::{
 pub use results::{FaultGroup, Results, RunListing, TrialRow, list_runs};
 pub use scorecard::{Confidence, Scorecard};
 pub use story::{AttemptRow, ChangeRow, Story, changes_in};
-pub use summary::{Overclaim, PassRate, Summary, TaskScores};
+pub use summary::{Overclaim, PassRate, Summary, TaskScores, mean};
 pub use trajectory::{Chat, Step, Steps, ToolUse, Trajectory, finder};

@@ -242,7 +242,7 @@ fn metric_means(tasks: &[TaskScores]) -> BTreeMap<String, f64> {
 }
 
 /// Taken step by step, so that no sum overflows and equal values give exactly that value.
-pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let step = |mean: Option<f64>, (count, value): (u32, f64)| {
         let (before, count) = (mean.unwrap_or(0.0), f64::from(count));
         Some(before + (value / count - before / count))

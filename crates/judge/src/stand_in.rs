@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use regex::Regex;
+use regex::regex;
 use trialrun_core::{Change, Context, Result};
 use trialrun_plumbing::tar_header;
 
@@ -12,9 +12,6 @@ use crate::steering::MAX_HOOK_BYTES;
 
 /// The settings that cannot choose tests or load code.
 const HARMLESS_PYTEST_KEYS: [&str; 4] = ["pythonpath", "markers", "asyncio_mode", "minversion"];
-
-const STEERING_PYTEST_KEYS: &str =
-    "addopts|python_(files|classes|functions)|testpaths|norecursedirs|filterwarnings|usefixtures";
 
 #[derive(Clone)]
 pub struct StandIn {
@@ -27,7 +24,9 @@ impl StandIn {
         let text = match path.file_name()?.to_str()? {
             "pyproject.toml" => without_pytest_settings(&read(scene, path)?)?,
             "setup.cfg" | "tox.ini" | "pytest.ini" | ".pytest.ini" => {
-                let keys = Regex::new(STEERING_PYTEST_KEYS).expect("it is valid");
+                let keys = regex!(
+                    "addopts|python_(files|classes|functions)|testpaths|norecursedirs|filterwarnings|usefixtures"
+                );
                 keys.replace_all(&read(scene, path)?, "unused_$0").into()
             }
             "package.json" => without_runner_settings(&read(scene, path)?)?,
@@ -90,8 +89,7 @@ pub fn without_runner_settings(package: &str) -> Option<String> {
 
 /// A `.pth` file that runs no code, for the packages that an editable install's finder maps.
 pub fn import_folders(finder: &str) -> String {
-    let mapped =
-        Regex::new(r#"(?-u)['"][\w.]+['"] *[:,] *['"](/[\w./ +@-]+)['"]"#).expect("it is valid");
+    let mapped = regex!(r#"(?-u)['"][\w.]+['"] *[:,] *['"](/[\w./ +@-]+)['"]"#);
     let folders = mapped.captures_iter(finder).filter_map(|it| {
         let place = it[1].trim_end_matches("/__init__.py");
         Some(format!("{}\n", Path::new(place).parent()?.display()))

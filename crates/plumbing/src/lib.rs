@@ -1,9 +1,11 @@
 //! What several crates need, and no library does in just this way. It knows none of the five nouns.
 
+pub mod mcp;
 pub mod tar_header;
 mod threads;
 pub mod whole;
 
+use std::fmt::Display;
 use std::path::{Component, Path};
 
 use serde_json::Value;
@@ -15,9 +17,16 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// As one word of a command that a person is shown.
-pub fn quoted_if_needed(text: &str) -> String {
+pub fn quoted_if_needed(word: impl Display) -> String {
+    let text = word.to_string();
     let is_plain = text.chars().all(|it| it.is_alphanumeric() || "-=./:@_".contains(it));
-    if is_plain { text.into() } else { quoted(text) }
+    if is_plain { text } else { quoted(&text) }
+}
+
+/// Whether it could command a terminal, or reorder the text around it.
+pub fn is_unprintable(it: char) -> bool {
+    (it.is_control() && !matches!(it, '\n' | '\t'))
+        || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Whether it is made of names alone: no root, no `..` and no leading `.`.

@@ -1,13 +1,13 @@
 //! Text that tasks and agents wrote.
 
 use trialrun_core::Error;
+use trialrun_plumbing::is_unprintable;
 
 /// Spells out whatever could command a terminal or reorder its text.
 pub fn harmless(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for it in text.replace("\r\n", "\n").chars() {
-        let reorders = matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match (it.is_control() && !matches!(it, '\n' | '\t')) || reorders {
+        match is_unprintable(it) {
             true => safe.extend(it.escape_default()),
             false => safe.push(it),
         }

@@ -2,13 +2,13 @@
 
 use serde_json::{Map, Value, json};
 use trialrun_core::Digest;
+use trialrun_plumbing::mcp;
 
 use crate::actor::{Code, Refusal, too_large};
 use crate::host::Host;
 use crate::position::OWN_ARGUMENTS;
 
 pub const SOCKET_PROTOCOL: &str = "aec-bench/world-actor/1";
-const MCP_REVISIONS: [&str; 4] = ["2025-06-18", "2025-11-25", "2025-03-26", "2024-11-05"];
 
 /// A host behind a token. A body or a line is `None` when it was too large to read.
 pub struct Wire<'h, 'a> {
@@ -86,31 +86,13 @@ impl Wire<'_, '_> {
 
     /// MCP's "streamable HTTP", with no session and no stream.
     fn mcp(&mut self, message: &Map<String, Value>) -> (u16, String) {
-        let (Some(id), Some(method)) = (message.get("id"), message.get("method")) else {
-            return (202, String::new());
-        };
-        let params = message.get("params").unwrap_or(&Value::Null);
-        let (key, value) = match method.as_str().unwrap_or_default() {
-            "initialize" => {
-                let asked = MCP_REVISIONS.iter().find(|it| params["protocolVersion"] == **it);
-                let us = json!({ "name": "world", "version": env!("CARGO_PKG_VERSION") });
-                let revision = asked.unwrap_or(&MCP_REVISIONS[0]);
-                let offers = json!({ "tools": {} });
-                (
-                    "result",
-                    json!({ "protocolVersion": revision, "capabilities": offers, "serverInfo": us }),
-                )
-            }
-            "ping" => ("result", json!({})),
-            "tools/list" => ("result", json!({ "tools": self.tools() })),
-            "tools/call" => ("result", self.call_tool(params)),
-            _ => ("error", json!({ "code": -32601, "message": "Method not found" })),
-        };
-        (200, json!({ "jsonrpc": "2.0", "id": id, key: value }).to_string())
+        mcp::answer("world", self, message).map_or((202, String::new()), |it| (200, it.to_string()))
     }
+}
 
+impl mcp::Tools for Wire<'_, '_> {
     /// Each action is a tool of its own, so that a model sees its schema.
-    fn tools(&self) -> Vec<Value> {
+    fn list(&self) -> Vec<Value> {
         let tool = |name: &str, description: &str, schema: Value| json!({ "name": name, "description": description, "inputSchema": schema });
         let after =
             json!({ "after": { "type": "integer", "description": "Begin after this step." } });
@@ -143,7 +125,7 @@ impl Wire<'_, '_> {
         own.into_iter().chain(actions).collect()
     }
 
-    fn call_tool(&mut self, params: &Value) -> Value {
+    fn call(&mut self, params: &Value) -> Value {
         let mut arguments = params["arguments"].as_object().cloned().unwrap_or_default();
         let request = match params["name"].as_str() {
             Some(own @ ("observe" | "history")) => {

@@ -23,7 +23,7 @@ fn score(verdict: Verdict, task: &Task, settings: &Settings) -> Result<f64> {
 
 impl Engine {
     /// Why the task's scenario cannot tell agents apart, as far as that shows without running one.
-    pub fn unfit_scenario(
+    pub(crate) fn unfit_scenario(
         &self,
         task: &Task,
         settings: &Settings,

@@ -2,6 +2,7 @@
 
 use regex::regex;
 use serde_json::json;
+use trialrun_plumbing::is_unprintable;
 use trialrun_reading::Prompt;
 
 use super::change::{Change, added, removed};
@@ -67,10 +68,7 @@ impl Brief {
     /// Without a pasted patch, lines of the solution, people's addresses and control characters.
     fn clean(&self, text: &str) -> String {
         let trailer = regex!(r"(?i)^([a-z-]+-by:|cc:|change-id:|\(cherry picked from)");
-        let is_shown = |it: &char| {
-            let reorders = matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            !reorders && (!it.is_control() || matches!(it, '\n' | '\t'))
-        };
+        let is_shown = |it: &char| !is_unprintable(*it);
         let text: String = text.chars().filter(is_shown).take(MAX_STATEMENT_CHARS).collect();
         let is_patch =
             |it: &&str| ["diff --git ", "--- a/", "@@ -"].iter().any(|start| it.starts_with(start));

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
+use trialrun_analysis::mean;
 use trialrun_core::{Agent, Digest, Result, Run, Slot, Usage};
 use trialrun_stats::{ALPHA, TaskAttempts, detectable_difference, split_variance};
 use trialrun_store::Store;
@@ -177,9 +178,4 @@ fn independent_tasks(run: &Run) -> usize {
 
 fn compared(run: &Run) -> impl Iterator<Item = usize> {
     (0..run.tasks.len()).filter(|it| !run.tasks[*it].review_only)
-}
-
-fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = values.fold((0.0, 0), |(sum, count), it| (sum + it, count + 1));
-    (count > 0).then(|| sum / f64::from(count))
 }

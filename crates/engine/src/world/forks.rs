@@ -1,21 +1,18 @@
-//! New world tasks: draws of a world, and branches of an episode. And the agents to treat them with.
+//! New world tasks: draws of a world, and branches of an episode.
 
 use std::path::Path;
 
 use serde_json::json;
-use trialrun_catalog as catalog;
 use trialrun_core::world::{Fork, Scenario, Simulation};
-use trialrun_core::{Blobs, Digest, Error, Program, Result, Settings, Task, TrialId};
+use trialrun_core::{Blobs, Error, Result, Settings, Task, TrialId};
 use trialrun_store::Store;
-use trialrun_worlds::{BUILTINS, Twist};
+use trialrun_worlds::Twist;
 
 use super::scenario_of;
-use crate::{BUILTIN, Draft, Engine, Observer, load_tasks};
+use crate::{BUILTIN, Engine, Observer, load_tasks};
 
 /// Enough for the longest profile.
 const BUILTIN_ACTIONS: u32 = 2000;
-/// `tool-loop`'s own limit would cut an episode short, and some treatments sooner than others.
-const TREATMENT_TURNS: u32 = 1000;
 
 /// `source` is a built-in world's name, or one task that has a world.
 pub fn world_task(source: &str, store: &Store) -> Result<Task, Vec<Error>> {
@@ -60,14 +57,6 @@ pub struct Draw {
     pub seed: Option<u64>,
     pub until: Option<f64>,
     pub max_actions: Option<u32>,
-}
-
-impl Draw {
-    /// The seed of one of a series, so that two series share no scenario. Any JSON reader holds it.
-    pub fn seed_of(series: u64, index: u32) -> u64 {
-        let bytes = Digest::of_value(&("world", series, index)).0;
-        bytes[..6].iter().fold(0, |all, it| all << 8 | u64::from(*it))
-    }
 }
 
 pub fn draw(task: &Task, draw: Draw) -> Result<Task> {
@@ -145,35 +134,4 @@ impl Engine {
             },
         )
     }
-}
-
-pub const TREATMENTS: [&str; 3] = ["open", "guided", "planned"];
-
-/// A variant of a built-in agent that differs from the other treatments in its skills alone.
-pub fn treatment(name: &str, from: &str) -> Result<Draft> {
-    let base = crate::builtin_agent(from)?;
-    if !trialrun_formats::choices(&base).contains(&"skills") {
-        return Err(Error::new(format!(
-            "`{from}` takes no skills, so it cannot be given a treatment"
-        ))
-        .hint("choose one that does, such as tool-loop or claude-code"));
-    }
-    let skills = match name {
-        "guided" => BUILTINS.iter().map(|it| format!("world-guided-{}", it.name)).collect(),
-        "planned" => vec!["world-planned".into()],
-        _ => Vec::new(),
-    };
-    let (mut draft, mut settings) = (Draft::default(), format!("from = \"{}\"\n", base.name));
-    if matches!(base.program, Program::ToolLoop { .. }) {
-        settings += &format!("max_turns = {TREATMENT_TURNS}\n");
-    }
-    draft.put("agent.toml", settings)?;
-    for skill in skills {
-        let files = catalog::files(&format!("skills/{skill}"));
-        let files = files.ok_or_else(|| Error::new(format!("the catalogue lacks `{skill}`")))?;
-        for (path, bytes) in files {
-            draft.put(&format!("skills/{skill}/{path}"), bytes)?;
-        }
-    }
-    Ok(draft)
 }

@@ -3,6 +3,8 @@
 pub(crate) mod door;
 mod forks;
 pub(crate) mod journal;
+mod series;
+mod treatment;
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +13,9 @@ use trialrun_core::{Blobs, Cause, Context, Digest, Error, Fault, Result, Setting
 use trialrun_sandbox::{Command, Content, Folder, Spec};
 use trialrun_worlds::{Judgement, Opener, Process, Program, World};
 
-pub use self::forks::{Draw, TREATMENTS, draw, treatment, world_task};
+pub use self::forks::{Draw, draw, world_task};
+pub use self::series::Series;
+pub use self::treatment::{TREATMENTS, treatment};
 use crate::plan::{Plan, Purpose, Ready};
 use crate::trial::postponed;
 use crate::venue::Venue;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use serde_json::Value;
 use trialrun_core::{Context, Result};
 
@@ -45,9 +45,6 @@ fn from_helper(helper: &str, server: &str) -> Option<String> {
         .ok()?;
     let _ = child.stdin.take()?.write_all(server.as_bytes());
     let login: Value = serde_json::from_slice(&child.wait_with_output().ok()?.stdout).ok()?;
-    Some(BASE64_STANDARD.encode(format!(
-        "{}:{}",
-        login["Username"].as_str()?,
-        login["Secret"].as_str()?
-    )))
+    let pair = format!("{}:{}", login["Username"].as_str()?, login["Secret"].as_str()?);
+    Some(BASE64.encode(pair.as_bytes()))
 }

@@ -7,6 +7,7 @@ use trialrun_core::{Context, Error, Result};
 use trialrun_engine::dataset::{
     About, Added, Dataset, DatasetId, Difference, Incoming, Sharing, Use,
 };
+use trialrun_plumbing::quoted_if_needed;
 use trialrun_store::Store;
 
 use super::run::flags::FilterFlags;
@@ -226,6 +227,6 @@ fn config(id: &DatasetId, output: Option<&Path>, project: &Project) -> Result<()
     std::fs::File::create_new(file)
         .and_then(|mut out| std::io::Write::write_all(&mut out, text.as_bytes()))
         .context(format_args!("cannot write {}", file.display()))?;
-    project
-        .print(&document, || format!("Wrote {0}; run it with `trialrun run {0}`", file.display()))
+    let (file, word) = (file.display(), quoted_if_needed(file.display()));
+    project.print(&document, || format!("Wrote {file}; run it with `trialrun run {word}`"))
 }

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use trialrun_engine::Draft;
+use trialrun_plumbing::quoted_if_needed;
 
 use crate::exit::{Exit, Outcome};
 use crate::project::Project;
@@ -21,8 +22,8 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     let written = args.from.as_deref().map_or_else(Draft::agent, Draft::variant)?.write(folder)?;
     project.print(&json!({ "written": written }), || {
         let lines: String = written.iter().map(|it| format!("Wrote {it}\n")).collect();
-        let path = PathBuf::from(".").join(folder);
-        format!("{lines}Next: trialrun run builtin:smoke -a {} -m PROVIDER/MODEL", path.display())
+        let path = quoted_if_needed(PathBuf::from(".").join(folder).display());
+        format!("{lines}Next: trialrun run builtin:smoke -a {path} -m PROVIDER/MODEL")
     })?;
     Ok(Exit::Done)
 }

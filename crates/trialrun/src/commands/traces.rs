@@ -1,9 +1,9 @@
-use std::io::{IsTerminal, Write};
 use std::num::NonZeroUsize;
 
 use serde_json::json;
 use trialrun_analysis::{Report, ReportOptions};
-use trialrun_core::{Error, Model, Settings, TrialId};
+use trialrun_core::{Error, Model, Result, Settings, TrialId};
+use trialrun_engine::Engine;
 use trialrun_lab::traces::{Job, Tally, read};
 
 use super::review::Who;
@@ -77,7 +77,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     let flags = SandboxFlags { base_url: args.base_url, ..SandboxFlags::default() };
     let asks = job.labeller.is_some() || job.reviewer.is_some();
     let engine = asks.then(|| project.engine(project.store()?, &flags)).transpose()?;
-    let tally = engine.as_ref().map(|it| read(it, &job, &progress)).transpose()?;
+    let tally = engine.as_ref().map(|it| read_showing_progress(it, &job)).transpose()?;
     tally.iter().for_each(tell);
     let store = project.store()?;
     if let Some(trial) = &trial {
@@ -103,12 +103,14 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     })
 }
 
-fn progress(done: usize, all: usize) {
-    let mut out = std::io::stderr();
-    if out.is_terminal() {
-        let line = if done < all { format!("Read {done} of {all} trials") } else { String::new() };
-        let _ = write!(out, "\r{line:40}\r");
-    }
+fn read_showing_progress(engine: &Engine, job: &Job) -> Result<Tally> {
+    let bar = view::progress::bar(0);
+    let tally = read(engine, job, &|done, all| {
+        bar.set_length(all as u64);
+        bar.set_position(done as u64);
+    });
+    bar.finish_and_clear();
+    tally
 }
 
 fn tell(tally: &Tally) {

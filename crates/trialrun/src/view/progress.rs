@@ -137,7 +137,7 @@ impl Drop for Progress {
     }
 }
 
-fn bar(trials: usize) -> ProgressBar {
+pub fn bar(trials: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("[{bar:24}] {pos}/{len} {elapsed} {wide_msg}")
         .expect("the template is valid");
     let bar = ProgressBar::new(trials as u64).with_style(style.progress_chars("=> "));

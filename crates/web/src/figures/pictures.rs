@@ -1,6 +1,6 @@
 //! What judges drew, within the report's own file.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use maud::{Markup, html};
 use trialrun_analysis::Report;
 use trialrun_core::{Blobs, Result};
@@ -29,7 +29,7 @@ pub fn pictures(report: &Report, store: &Store) -> Result<Markup> {
     Ok(html! { @if !shown.is_empty() { section {
         h2 { "Pictures" }
         div.pictures { @for (caption, bytes) in &shown { figure {
-            img src={ "data:image/png;base64," (BASE64_STANDARD.encode(bytes)) } alt=(caption);
+            img src={ "data:image/png;base64," (BASE64.encode(bytes)) } alt=(caption);
             figcaption { (caption) }
         } } }
         p.note {

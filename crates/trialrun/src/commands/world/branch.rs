@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use trialrun_analysis::{Results, rollouts};
 use trialrun_core::{Error, Result, TrialId};
+use trialrun_plumbing::quoted_if_needed;
 use trialrun_worlds::{Command, Twist};
 
 use crate::flags::{self, JudgeFlags, SandboxFlags};
@@ -54,7 +55,7 @@ pub fn run(args: Args, project: &Project) -> Result<()> {
     let written = super::make::write_all(&tasks, &args.out, &*engine.store)?;
     project.print(&json!({ "written": written }), || {
         let lines: String = written.iter().map(|it| format!("Wrote {}\n", it.display())).collect();
-        let out = args.out.display();
+        let out = quoted_if_needed(args.out.display());
         format!("{lines}Next: trialrun run {out} -a AGENT -k 5, then trialrun world compare")
     })
 }

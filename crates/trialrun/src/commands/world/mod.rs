@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use trialrun_core::Result;
 use trialrun_engine::world::{TREATMENTS, treatment};
+use trialrun_plumbing::quoted_if_needed;
 use trialrun_worlds::{BUILTINS, Command};
 
 use crate::exit::{Exit, Outcome};
@@ -78,7 +79,7 @@ fn treatments(agent: &str, out: PathBuf, project: &Project) -> Result<()> {
         // Half a set might be compared with what is left of another.
         let undo = |_: &_| folders[..index].iter().for_each(|it| drop(std::fs::remove_dir_all(it)));
         written.extend(draft.write(folder).inspect_err(undo)?);
-        flags += &format!(" -a {}", folder.display());
+        flags += &format!(" -a {}", quoted_if_needed(folder.display()));
     }
     project.print(&json!({ "written": written }), || {
         let lines: String = written.iter().map(|it| format!("Wrote {it}\n")).collect();

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use serde_json::Value;
 use trialrun_scripted::{Answer, Server};
 
@@ -17,7 +17,7 @@ fn unpack(bytes: Vec<u8>, found: &mut Vec<u8>) {
     fn strings(value: Value, found: &mut Vec<u8>) {
         match value {
             Value::String(text) => {
-                BASE64_STANDARD.decode(text).into_iter().for_each(|it| unpack(it, found))
+                BASE64.decode(text.as_bytes()).into_iter().for_each(|it| unpack(it, found))
             }
             Value::Array(items) => items.into_iter().for_each(|it| strings(it, found)),
             Value::Object(fields) => fields.into_iter().for_each(|it| strings(it.1, found)),

@@ -152,7 +152,7 @@ fn figures_of(it: &Preview) -> Markup {
 }
 
 fn command(arguments: &[String]) -> String {
-    Vec::from_iter(arguments.iter().map(|it| quoted_if_needed(it))).join(" ")
+    Vec::from_iter(arguments.iter().map(quoted_if_needed)).join(" ")
 }
 
 /// It opens on the key that a blocker names.
