@@ -65,6 +65,10 @@ class Api(unittest.TestCase):
         self.assertEqual([(it["status"], it["score"]) for it in run["trials"]], [("fault", None)])
         self.assertTrue(fits(run, trialrun.Run), run)
 
+    def test_a_blocked_dry_run_gives_its_reasons_and_a_whole_float_is_a_count(self) -> None:
+        flags = {"image_alias": "*=absent:1", "max_time": 60.0}
+        self.assertIn("absent:1", str(trialrun.run(ONE_TASK, "oracle", dry_run=True, **flags)))
+
     def test_an_error_carries_the_programs_message_and_hint(self) -> None:
         error = self.refusal(trialrun.trials)
         self.assertEqual((error.message, error.exit_code), ("there is no store at .trialrun", 2))

@@ -83,7 +83,7 @@ def _result(printed: bytes, code: int) -> dict[str, Any]:
         document: dict[str, Any] = json.loads(printed)
         if document.keys() == {"errors"}:
             raise Error(document["errors"], code)
-        if code in CODES_WITH_A_RESULT:
+        if code in CODES_WITH_A_RESULT or document.get("blockers"):
             return document
     message = f"trialrun ended with {code} and no result"
     raise Error([{"message": message, "place": None, "hint": "see what it wrote to stderr"}], code)
@@ -108,5 +108,5 @@ def _text(value: object) -> str:
     if isinstance(value, str | bytes | os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, Real) and not isinstance(value, bool):
-        return str(value)
+        return str(value).removesuffix(".0")
     raise TypeError(f"expected text, a path or a number, not {value!r}")

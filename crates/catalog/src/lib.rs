@@ -25,8 +25,9 @@ pub fn names(folder: &str) -> Vec<&'static str> {
     names
 }
 
+/// The path must be exact: `agents/./nop.toml` comes of a name that means a folder.
 pub fn text(path: &str) -> Option<&'static str> {
-    DATA.get_file(path)?.contents_utf8()
+    DATA.get_file(path).filter(|it| it.path().as_os_str() == path)?.contents_utf8()
 }
 
 /// All the files in a folder, however deep.

@@ -112,6 +112,10 @@ pub struct OrderStatus {
     /// At least so many are written.
     pub pages: u32,
     pub stop: Option<Stop>,
+    /// Only compared with itself, to tell whether anyone still writes this.
+    pub written: Timestamp,
+    /// The names of two tallies that have jobs under way, so that one is not the reader's.
+    pub busy: Vec<String>,
 }
 
 /// A trial is the same only under the same program.

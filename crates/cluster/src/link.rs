@@ -65,8 +65,7 @@ impl Link {
         let queue = format!("trialrun-{}-{}", build(), Digest::of(bucket.url.as_bytes()).short());
         let client = client.context("cannot set up Temporal's client")?;
         let link = Self { address: address.clone(), client, bucket, queue, runtime };
-        link.has_workers().map_err(|it| it.hint(hint))?;
-        link.bucket.check().map(|()| link)
+        link.has_workers().map_err(|it| it.hint(hint)).map(|_| link)
     }
 
     pub fn ask<T, E: Display>(&self, request: impl Future<Output = Result<T, E>>) -> Result<T> {

@@ -9,7 +9,7 @@ use trialrun_core::{Result, Timestamp};
 use trialrun_engine::remote::in_parallel;
 
 use crate::bucket::Bucket;
-use crate::layout::StoredOrder;
+use crate::layout::{OrderStatus, StoredOrder};
 use crate::lock;
 
 const REQUESTS_AT_ONCE: usize = 16;
@@ -40,6 +40,26 @@ impl Tallies {
 
     pub fn all(&self) -> impl ExactSizeIterator<Item = (&String, &Tally)> {
         self.0.iter().map(|it| (it.0, &it.1.1))
+    }
+
+    pub fn running(&self) -> u32 {
+        self.all().map(|it| it.1.running.len() as u32).sum()
+    }
+
+    pub fn summed(&self) -> OrderStatus {
+        let spenders = self.all().filter(|it| it.1.spent_usd > 0.0);
+        OrderStatus {
+            spent_usd: spenders.map(|it| (it.0.clone(), it.1.spent_usd)).collect(),
+            workers: self.0.len(),
+            written: Timestamp::now(),
+            busy: self
+                .all()
+                .filter(|it| !it.1.running.is_empty())
+                .map(|it| it.0.clone())
+                .take(2)
+                .collect(),
+            ..OrderStatus::default()
+        }
     }
 }
 

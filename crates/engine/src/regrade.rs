@@ -6,6 +6,7 @@ use trialrun_core::{
 };
 
 use crate::plan::{Plan, Purpose};
+use crate::rerun::Moves;
 use crate::stream::Emitter;
 use crate::trial::{Job, Work};
 use crate::{Engine, Observer, Pace, load_tasks};
@@ -27,11 +28,12 @@ impl Engine {
         crate::keep::reported::refuse_outsiders(&before.agents)?;
         crate::remote::Submission::refuse_open(&self.store, &before)?;
         let histories = self.store.histories(&before)?;
+        let moves = Moves::of(&self.store, name)?;
         self.stream(Some(name), observer, |emitter| {
             let tasks = before
                 .tasks
                 .iter()
-                .map(|it| self.with_current_judge(it.load(&*self.store)?, emitter));
+                .map(|it| self.with_current_judge(it.load(&*self.store)?, &moves, emitter));
             let tasks = tasks.collect::<Result<Vec<_>>>()?;
             let mut plan = Plan::new(
                 self,
@@ -80,23 +82,23 @@ impl Engine {
         })
     }
 
-    fn with_current_judge(&self, stored: Task, emitter: &Emitter) -> Result<Task> {
-        let warn = |message: &str| {
-            emitter.emit(Event::Warning(Error::new(message).at(&stored.source, None)))
-        };
-        if stored.source.starts_with('/') && !trialrun_formats::source_exists(&stored.source) {
+    fn with_current_judge(&self, stored: Task, moves: &Moves, emitter: &Emitter) -> Result<Task> {
+        let source = moves.find(&stored.source);
+        let warn =
+            |message: &str| emitter.emit(Event::Warning(Error::new(message).at(&source, None)));
+        if source.starts_with('/') && !trialrun_formats::source_exists(&source) {
             warn("the task is no longer here, so its stored judge is used");
             return Ok(stored);
         }
-        let loaded = load_tasks(std::slice::from_ref(&stored.source), &self.store)
+        let loaded = load_tasks(std::slice::from_ref(&source), &self.store)
             .map_err(|mut errors| errors.remove(0))?;
         loaded.warnings.into_iter().for_each(|it| emitter.emit(Event::Warning(it)));
         let [now] = <[Task; 1]>::try_from(loaded.tasks)
-            .map_err(|_| Error::new("this is no longer one task").at(&stored.source, None))?;
+            .map_err(|_| Error::new("this is no longer one task").at(&source, None))?;
         if now.phases.list.len() != stored.phases.list.len() {
             let error = Error::new("this task's number of phases has changed since the run");
             return Err(error
-                .at(&stored.source, None)
+                .at(&source, None)
                 .hint("its judge cannot grade those trials, so make a new run"));
         }
         if now.digest() != stored.digest() {

@@ -38,7 +38,7 @@ mod write;
 pub use agent::{builtin_agent, choices, load_agent, load_embedded_agent};
 pub use foreign::aec::Bundle;
 pub use foreign::load_agent_with_model;
-pub use pack::stays_inside;
+pub use pack::{holds_keys, stays_inside};
 pub use report::Report;
 pub use search::{Loaded, load_each, load_tasks, named_folders, read_in_parallel, source_exists};
 pub use task::load_embedded_task;

@@ -47,10 +47,15 @@ impl Part {
 
     fn leaves_out(self, name: &OsStr) -> bool {
         let name = name.to_string_lossy();
-        let holds_keys = name == ".env" || name.starts_with(".env.");
         let is_workspace = self == Self::Environment && name == ".git";
-        (NEVER_PACKED.contains(&&*name) && !is_workspace) || (self == Self::Agent && holds_keys)
+        (NEVER_PACKED.contains(&&*name) && !is_workspace)
+            || (self == Self::Agent && holds_keys(&name))
     }
+}
+
+/// Whether a file of that name is where people keep their keys.
+pub fn holds_keys(name: &str) -> bool {
+    [".env", ".envrc"].contains(&name) || name.starts_with(".env.")
 }
 
 /// What is to be packed of one part, in order.

@@ -188,7 +188,10 @@ fn script(sitting: &mut Sitting) -> Result<Grade> {
                 {
                     error.message += &format!(": {line:.200}");
                 }
-                error
+                match exit.code {
+                    137 => error.hint("it was killed, perhaps at the task's `memory_mb`"),
+                    _ => error,
+                }
             }),
     };
     Ok(Grade { metrics, killed: exit.code > 128, output: exit.output, judged, ..Grade::default() })

@@ -1,7 +1,7 @@
 //! A large blob's file: zstd frames of a fixed size, so that a reader can leap to any part.
 //!
 //! Each frame follows a skippable one that gives its length, and the last is the one that is not
-//! full. Any zstd decoder reads the whole. Earlier versions wrote one frame, which is read in order.
+//! full. Any zstd decoder reads the whole. A file of one plain frame, as in format 3, is read in order.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read, Seek, SeekFrom, Write};

@@ -22,6 +22,9 @@ impl Store {
             return Ok(());
         }
         self.commit(|ledger| {
+            if events.iter().any(|it| matches!(it, Event::Began { .. })) {
+                self.note_home(ledger, run)?;
+            }
             events.iter().try_for_each(|event| insert(ledger, run, event)).context(WRITE)
         })
     }

@@ -12,6 +12,7 @@
 mod blobs;
 mod extracts;
 mod frames;
+mod homes;
 mod lease;
 mod ledger;
 mod outline;
@@ -31,6 +32,7 @@ use trialrun_plumbing::lock;
 
 pub use extracts::Extract;
 pub use frames::Blob;
+pub use homes::FOLDER;
 pub use lease::{Holder, Lease, Running};
 pub use outline::Outline;
 pub use register::Entry;

@@ -49,9 +49,9 @@ const MIGRATIONS: [&str; 4] = [
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn connect(path: &Path) -> Result<Connection> {
-    let mut connection = Connection::open(path).map_err(Error::new)?;
+    let mut connection = Connection::open(path).map_err(unopened)?;
     connection.busy_timeout(PATIENCE).map_err(Error::new)?;
-    let mut version = version(&connection).map_err(Error::new)?;
+    let mut version = version(&connection).map_err(unopened)?;
     let began = Instant::now();
     while version < MIGRATIONS.len() {
         match migrate(&mut connection) {
@@ -63,7 +63,7 @@ pub fn connect(path: &Path) -> Result<Connection> {
             {
                 std::thread::sleep(Duration::from_millis(5));
             }
-            Err(error) => return Err(Error::new(error)),
+            Err(error) => return Err(unopened(error)),
         }
     }
     if version > MIGRATIONS.len() {
@@ -80,6 +80,14 @@ pub fn connect(path: &Path) -> Result<Connection> {
     }
     connection.pragma_update(None, "synchronous", "FULL").map_err(Error::new)?;
     Ok(connection)
+}
+
+fn unopened(error: rusqlite::Error) -> Error {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => Error::new(error)
+            .hint("even to read a store you must be able to write in its folder; work on a copy"),
+        _ => Error::new(error),
+    }
 }
 
 fn version(connection: &Connection) -> rusqlite::Result<usize> {

@@ -8,6 +8,7 @@ use rusqlite::types::ValueRef;
 use serde::Serialize;
 use trialrun_core::{Context, Digest, Result};
 
+use crate::homes::OF_RUN;
 use crate::ledger::IMPORTED;
 use crate::{READ, Store, WRITE, lock};
 
@@ -49,6 +50,7 @@ impl Store {
                 }
                 ledger
                     .execute("DELETE FROM register WHERE kind = ? AND key = ?", (IMPORTED, name))?;
+                ledger.execute(&format!("DELETE FROM register WHERE {OF_RUN}"), [name])?;
                 ledger.execute("DELETE FROM runs WHERE name = ?", [name]).map(drop)
             };
             names.iter().try_for_each(delete).context(WRITE)

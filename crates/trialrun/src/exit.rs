@@ -1,5 +1,6 @@
 //! How a command ends.
 
+use std::num::{IntErrorKind, ParseIntError};
 use std::process::ExitCode;
 
 use trialrun_core::Error;
@@ -44,13 +45,27 @@ impl From<Error> for Failure {
 /// Ends with the help, the version or a mistake in the arguments.
 pub fn unparsed(error: &clap::Error) -> ! {
     let wants_json = std::env::args_os().take_while(|it| it != "--").any(|it| it == "--json");
+    let reworded = reworded(error);
     if wants_json && error.use_stderr() {
-        let text = error.render().to_string();
+        let text = reworded.clone().unwrap_or_else(|| error.render().to_string());
         let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         let tip = text.lines().find_map(|line| line.trim_start().strip_prefix("tip: "));
         print_errors(&[Error::new(message).hint(tip.unwrap_or("--help lists the arguments"))]);
     }
-    error.exit()
+    let Some(text) = reworded else { error.exit() };
+    view::log(text.trim_end());
+    std::process::exit(error.exit_code())
+}
+
+/// Rust's words for a bad number speak of types.
+fn reworded(error: &clap::Error) -> Option<String> {
+    let cause = std::error::Error::source(error)?.downcast_ref::<ParseIntError>()?;
+    let plain = match cause.kind() {
+        IntErrorKind::Zero => "expected a whole number from 1 up",
+        IntErrorKind::PosOverflow => "the number is too large",
+        _ => "expected a whole number, in digits alone",
+    };
+    Some(error.render().to_string().replace(&cause.to_string(), plain))
 }
 
 fn print_errors(errors: &[Error]) {

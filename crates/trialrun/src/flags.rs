@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use clap::Args;
 use trialrun_core::{Model, Mount, Range, Result, Settings};
-use trialrun_engine::Pace;
+use trialrun_engine::{Engine, Pace};
 
 use crate::project::Project;
 
@@ -71,6 +71,14 @@ pub struct PaceFlags {
 }
 
 impl PaceFlags {
+    /// The setting `concurrency` is of one machine, so it does not cap a cluster.
+    pub fn pace_on(&self, engine: &Engine, project: &Project) -> Pace {
+        match engine.is_on_cluster() {
+            true => Pace { concurrency: self.concurrency.map(usize::from), ..self.pace(project) },
+            false => self.pace(project),
+        }
+    }
+
     pub fn pace(&self, project: &Project) -> Pace {
         Pace {
             concurrency: self.concurrency.or(project.config.concurrency).map(usize::from),

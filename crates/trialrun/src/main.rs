@@ -42,8 +42,12 @@ fn main() -> ExitCode {
     if cli.parse_only {
         return ExitCode::SUCCESS;
     }
-    let outcome = Project::open(cli.store, cli.json)
-        .map_err(Into::into)
-        .and_then(|project| cli.command.run(&project));
+    let project = match cli.command {
+        Command::Completions(_) | Command::Manual(_) | Command::Schema(_) => {
+            Ok(Project::none(cli.json))
+        }
+        _ => Project::open(cli.store, cli.json),
+    };
+    let outcome = project.map_err(Into::into).and_then(|project| cli.command.run(&project));
     exit::conclude(outcome, cli.json)
 }

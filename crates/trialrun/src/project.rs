@@ -45,8 +45,13 @@ impl Project {
         Ok(Self { config, layers, lookup, json })
     }
 
+    /// For commands that only describe the program, and must work in any folder.
+    pub fn none(json: bool) -> Self {
+        Self { config: Config::default(), layers: Vec::new(), lookup: Arc::new(|_| None), json }
+    }
+
     pub fn store_folder(&self) -> &Path {
-        self.config.store.as_deref().unwrap_or(".trialrun".as_ref())
+        self.config.store.as_deref().unwrap_or(trialrun_store::FOLDER.as_ref())
     }
 
     /// The store, which must exist.
@@ -107,16 +112,26 @@ impl Project {
         self.engine_on(None, store, flags)
     }
 
-    /// A terminal that closes leaves a run on a cluster going.
+    /// A terminal that closes, or a machine that shuts down, leaves a run on a cluster going.
     pub fn engine_on(
         &self,
         cluster: Option<Box<dyn Cluster>>,
         store: Store,
         flags: &SandboxFlags,
     ) -> Result<Engine> {
-        let hangup = (cluster.is_none() && !ignores_hangup()).then_some(SIGHUP);
+        if cluster.is_some() && flags.base_url.as_ref().is_some_and(|it| it.contains(['@', '?'])) {
+            return Err(Error::new(
+                "this --base-url may hold a secret, so it cannot go to workers",
+            )
+            .hint("leave it out: each worker uses its own"));
+        }
+        let signals: &[_] = match cluster {
+            Some(_) => &[SIGINT],
+            None if ignores_hangup() => &[SIGINT, SIGTERM],
+            None => &[SIGINT, SIGTERM, SIGHUP],
+        };
         let cancelled = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
+        for &signal in signals {
             signal_hook::flag::register_conditional_shutdown(
                 signal,
                 Exit::Interrupted as i32,

@@ -98,12 +98,27 @@ fn find(request: &mut Request) -> Result<&'static Route, Failure> {
     })?;
     // A misspelt filter or budget must not pass for none.
     let is_known = |name: &str| route.takes().any(|it| it.0 == name);
-    match request.values.iter().find(|it| (is_api || is_post) && !is_known(&it.0)) {
-        None => Ok(route),
-        Some((name, _)) => {
-            let known = Vec::from_iter(route.takes().map(|it| it.0)).join(", ");
-            let error = Error::new(format!("`{name:.80}` means nothing here"));
-            Err(if known.is_empty() { error } else { error.hint(format!("use: {known}")) }.into())
-        }
+    if let Some((name, _)) =
+        request.values.iter().find(|it| (is_api || is_post) && !is_known(&it.0))
+    {
+        let known = Vec::from_iter(route.takes().map(|it| it.0)).join(", ");
+        let error = Error::new(format!("`{name:.80}` means nothing here"));
+        return Err(
+            if known.is_empty() { error } else { error.hint(format!("use: {known}")) }.into()
+        );
     }
+    route.takes().try_for_each(|it| check(it, request))?;
+    Ok(route)
+}
+
+fn check(&(name, kind, _): &Field, request: &Request) -> Result<(), Error> {
+    let values = request.all(name);
+    if ["boolean", "integer", "number"].contains(&kind) && values.iter().any(|it| *it != values[0])
+    {
+        return Err(Error::new(format!("`{name}` takes one value")));
+    }
+    if kind == "boolean" && request.switch(name).is_none() {
+        return Err(Error::new(format!("`{name}` is `true` or `false`")));
+    }
+    Ok(())
 }

@@ -50,6 +50,8 @@ pub fn follow(
 ) -> Result<()> {
     let (link, store) = (&submitter.link, &*engine.store);
     let bucket = link.bucket.with(|_| false);
+    let id = format!("trialrun/{}/{}", run.id, submission.order.short());
+    let workflow: WorkflowHandle<_, UntypedWorkflow> = link.client.get_workflow_handle(&id);
     let stored = match StoredOrder::fetch(submission.order, &bucket) {
         // The bucket may have been emptied since, or be another.
         Err(_) if submission.is_collected => return Ok(()),
@@ -59,16 +61,22 @@ pub fn follow(
                 "check the bucket; if its results are gone, give `trialrun cancel {name} --abandon`"
             )));
         }
+        Err(error) if engine.is_cancelled() => {
+            link.ask(workflow.cancel(Default::default()))?;
+            let name = &run.id;
+            return Err(error.hint(format!(
+                "the run is stopping; give `trialrun cancel {name}` again to collect its results"
+            )));
+        }
         stored => stored?,
     };
-    let id = format!("trialrun/{}/{}", run.id, submission.order.short());
     let mut follower = Follower {
         link,
         engine,
         collector: Collector { store, run, stored: &stored, bucket: &bucket },
         submission,
         observer,
-        workflow: link.client.get_workflow_handle(&id),
+        workflow,
         tallies: Tallies::default(),
         started: HashSet::new(),
         ended: HashSet::new(),
@@ -87,6 +95,7 @@ pub fn follow(
         let trials = stored.order.jobs.saturating_sub(follower.submission.jobs) as usize;
         (follower.observer)(&[Event::Began { run: run.clone().into(), trials }]);
     }
+    follower.refuse_another_server()?;
     follower.start(&id)?;
     follower.follow(submitter.detaches).map_err(|error| {
         error.hint(format!("the run goes on; `trialrun resume {}` collects it", run.id))
@@ -94,6 +103,24 @@ pub fn follow(
 }
 
 impl Follower<'_> {
+    /// One that has never heard of the run would pass for one that has lost it.
+    fn refuse_another_server(&self) -> Result<()> {
+        let Submission { address, is_started, .. } = &self.submission;
+        if *address == self.link.address
+            || !is_started
+            || self.tell_workflow(self.workflow.describe(Default::default()))?.is_some()
+        {
+            return Ok(());
+        }
+        let name = &self.collector.run.id;
+        Err(Error::new(format!(
+            "run `{name}` was sent to {address}, and this server does not know it"
+        ))
+        .hint(format!(
+            "leave --cluster out; if that one is gone, `trialrun cancel {name} --abandon`"
+        )))
+    }
+
     fn start(&mut self, id: &str) -> Result<()> {
         if self.submission.is_started {
             return Ok(());
@@ -212,8 +239,13 @@ impl Follower<'_> {
     /// Whether anything is still to come, and whether anyone is there to bring it.
     fn check(&mut self, cancelled: Option<Instant>) -> Result<()> {
         let link = self.link;
-        let status =
-            self.tell_workflow(self.workflow.describe(Default::default()))?.map(|it| it.status());
+        let described = self.tell_workflow(self.workflow.describe(Default::default()))?;
+        let status = described.as_ref().map(|it| it.status());
+        let steering = described.iter().flat_map(|it| &it.raw().pending_activities);
+        for why in steering.filter(|it| it.attempt > 3).filter_map(|it| it.last_failure.as_ref()) {
+            let why = Error::new(format!("the workers cannot move the run on: {}", why.message));
+            self.warn(why.hint("check their AWS_* variables; the run waits"));
+        }
         let (is_open, has_workers) = match status {
             Some(WorkflowExecutionStatus::Running | WorkflowExecutionStatus::Paused)
             | Some(WorkflowExecutionStatus::ContinuedAsNew) => (true, link.has_workers()?),
@@ -238,6 +270,10 @@ impl Follower<'_> {
         let Collector { stored, bucket, .. } = self.collector;
         let stop = Some(Stop::Cancelled);
         bucket.put_json(&stored.key("status"), &OrderStatus { stop, ..OrderStatus::default() })?;
+        // By then each worker has heard, and has either an account of a job or named it in its tally.
+        std::thread::sleep(2 * pulse(self.tallies.all().len()));
+        self.tallies.refresh(stored, bucket)?;
+        self.submission.unsettled.extend(self.tallies.all().flat_map(|it| it.1.running.keys()));
         self.collector.leftovers()?.chunks(1000).try_for_each(|it| self.commit(it.to_vec()))?;
         if cancelled.is_none() {
             let how = status.map_or("is gone".into(), |it| format!("has ended ({it:?})"));
@@ -286,6 +322,11 @@ impl Follower<'_> {
         let Collector { store, run, stored, bucket } = self.collector;
         self.tallies.refresh(stored, bucket)?;
         self.collector.add_late_spending(&self.submission.unsettled)?;
+        for (order, unsettled) in &self.submission.earlier {
+            // It may have expired, or be in another bucket.
+            let Ok(stored) = &StoredOrder::fetch(*order, &bucket.with(|_| false)) else { continue };
+            Collector { stored, ..self.collector }.add_late_spending(unsettled)?;
+        }
         let spent: f64 = self.tallies.all().map(|it| it.1.spent_usd).sum();
         if spent > 0.0 { keep_spent(store, run, stored.order.spent_usd + spent) } else { Ok(0.0) }
     }

@@ -23,7 +23,8 @@ pub struct Submitter {
 }
 
 impl Submitter {
-    pub fn connect(target: &Target, detaches: bool) -> Result<Self> {
+    /// A run can be stopped while the bucket is out.
+    pub fn connect(target: &Target, detaches: bool, only_cancels: bool) -> Result<Self> {
         let given = (target.lookup)(PATIENCE).filter(|it| !it.trim().is_empty());
         let patience_sec = given.map_or(Ok(60), |it| it.trim().parse()).ok();
         let patience_sec =
@@ -31,7 +32,11 @@ impl Submitter {
                 Error::new(format!("{PATIENCE} is not a time"))
                     .hint("give whole seconds, from 3 to 86400")
             })?;
-        Ok(Self { link: Link::open(target)?, patience_sec, detaches, has_sent: false.into() })
+        let link = Link::open(target)?;
+        if !only_cancels {
+            link.bucket.check()?;
+        }
+        Ok(Self { link, patience_sec, detaches, has_sent: false.into() })
     }
 }
 

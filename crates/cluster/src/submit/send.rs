@@ -78,6 +78,7 @@ pub fn send(submitter: &Submitter, plan: &PlanToSend) -> Result<Submission> {
         pages: 0,
         jobs: 0,
         unsettled: BTreeSet::new(),
+        earlier: Submission::of(store, run)?.map(Submission::into_unsettled).unwrap_or_default(),
         is_collected: false,
     })
 }

@@ -11,7 +11,7 @@ use trialrun_engine::remote::{Host, Shared};
 use crate::bucket::Bucket;
 use crate::layout::{OrderStatus, Page, Stop, StoredOrder, build};
 use crate::lock;
-use crate::tallies::{Tally, pulse};
+use crate::tallies::{Tallies, Tally, pulse};
 
 /// How long one with no trials keeps its connections and its CAD kernels.
 const LINGERING: Duration = Duration::from_secs(60);
@@ -41,6 +41,11 @@ struct TallyState {
     workers: usize,
     heard: Option<Instant>,
     tried: Option<Instant>,
+    /// The status's own time, and when that last changed.
+    status: Option<(Timestamp, Instant)>,
+    /// Read only when the status will not do.
+    tallies: Tallies,
+    busy: Vec<String>,
 }
 
 /// A job whose outcome was lately given to Temporal.
@@ -123,6 +128,14 @@ impl ActiveOrder {
         *lock(&self.stop)
     }
 
+    pub fn others_are_busy(&self, bucket: &Bucket) -> bool {
+        let TallyState { busy, tallies, .. } = &mut *lock(&self.tally_state);
+        let has_other = |names: &[String]| names.iter().any(|it| *it != self.name);
+        // The status can be seconds old.
+        has_other(busy)
+            || (tallies.refresh(&self.stored, bucket).is_ok() && has_other(&tallies.summed().busy))
+    }
+
     pub fn begin(&self, job: u32) -> Running<'_> {
         lock(&self.running).insert(job, Timestamp::now());
         Running(self, job)
@@ -165,7 +178,17 @@ impl ActiveOrder {
             bucket.put_json(&self.stored.key(format_args!("tallies/{}", self.name)), &tally)?;
             tally_state.written = tally;
         }
-        let status: OrderStatus = bucket.get_json(&self.stored.key("status"))?.unwrap_or_default();
+        let mut status: OrderStatus =
+            bucket.get_json(&self.stored.key("status"))?.unwrap_or_default();
+        tally_state.status.take_if(|it| it.0 != status.written);
+        let (_, changed) = *tally_state.status.get_or_insert((status.written, Instant::now()));
+        // Without Temporal nobody adds the tallies up, and each worker would spend the whole budget.
+        let has_budget = self.stored.order.run.settings.budget_usd.is_some();
+        if has_budget && changed.elapsed() > 2 * pulse(status.workers) {
+            tally_state.tallies.refresh(&self.stored, bucket)?;
+            status.spent_usd = tally_state.tallies.summed().spent_usd;
+        }
+        tally_state.busy = status.busy;
         let others = status.spent_usd.iter().filter(|it| *it.0 != self.name);
         let more = (others.map(|it| it.1).sum::<f64>() - tally_state.others_usd).max(0.0);
         self.shared.gateway.add_spent(more);

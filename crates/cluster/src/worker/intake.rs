@@ -2,6 +2,7 @@
 //! So at most one ever waits in it that another worker could have run.
 
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use temporalio_sdk_core::{
     ActivitySlotKind, SlotMarkUsedContext, SlotReleaseContext, SlotReservationContext,
@@ -12,6 +13,8 @@ use trialrun_engine::remote::Need;
 
 use super::WorkerState;
 use crate::lock;
+
+const FIRST_REST: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Intake {
@@ -25,6 +28,9 @@ struct Polling {
     /// The newest ticket's trial is asked for, or has come and has no seat yet.
     is_taken: bool,
     last_need: Need,
+    /// How many trials in a row have failed here for what may be this worker's own trouble.
+    failures: u32,
+    rests_until: Option<Instant>,
 }
 
 /// A trial that has come. The next is asked for once this is dropped.
@@ -36,6 +42,18 @@ pub struct Arrival<'a> {
 impl Intake {
     pub fn arrival(&self) -> Arrival<'_> {
         Arrival { intake: self, need: lock(&self.polling).last_need }
+    }
+
+    /// A failure takes no time, so a sick worker would otherwise empty the queue.
+    pub fn rest(&self, at_most: Duration) {
+        let mut polling = lock(&self.polling);
+        let rest = FIRST_REST * 2u32.pow(polling.failures.min(16));
+        polling.failures += 1;
+        polling.rests_until = Some(Instant::now() + rest.min(at_most));
+    }
+
+    pub fn recover(&self) {
+        lock(&self.polling).failures = 0;
     }
 }
 
@@ -53,6 +71,11 @@ impl SlotSupplier for WorkerState {
 
     async fn reserve_slot(&self, _: &dyn SlotReservationContext) -> SlotSupplierPermit {
         loop {
+            let rests_until = lock(&self.intake.polling).rests_until.take();
+            if let Some(end) = rests_until {
+                tokio::time::sleep_until(end.into()).await;
+                continue;
+            }
             let changed = self.intake.changed.notified();
             {
                 let mut polling = lock(&self.intake.polling);

@@ -61,6 +61,7 @@ pub fn work(
     log: Log,
 ) -> Result<()> {
     let link = Link::open(target)?;
+    link.bucket.check()?;
     let state = Arc::new(WorkerState {
         name: name.unwrap_or_else(host_name),
         host,

@@ -110,17 +110,14 @@ impl OrderCache {
         let is_due = self.read.is_none_or(|it| it.elapsed() >= pulse(self.tallies.all().len()) / 2);
         if !is_last && (is_due || stop != before) {
             self.tallies.refresh(&self.stored, bucket)?;
-            let spenders = self.tallies.all().filter(|it| it.1.spent_usd > 0.0);
-            let spent_usd = spenders.map(|it| (it.0.clone(), it.1.spent_usd)).collect();
-            let status =
-                OrderStatus { spent_usd, workers: self.tallies.all().len(), pages: page, stop };
+            let status = OrderStatus { pages: page, stop, ..self.tallies.summed() };
             bucket.put_json(&self.stored.key("status"), &status)?;
             self.read = Some(Instant::now());
         }
         if is_last || !outcomes.is_empty() {
             bucket.put_json(&self.stored.page(page), &Page { outcomes, stop, is_last })?;
         }
-        let running = self.tallies.all().map(|it| it.1.running.len() as u32).sum();
+        let running = self.tallies.running();
         Ok(SteerOutput { streak, stop, running, pulse: pulse(self.tallies.all().len()) })
     }
 

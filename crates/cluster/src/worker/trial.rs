@@ -1,14 +1,14 @@
 //! The activity of one trial: fetch what it needs, drive it, and leave an account in the bucket.
 
 use std::io::Read;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use serde::de::IgnoredAny;
 use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
-use trialrun_core::{Digest, Error, Fault, History, Result, Timestamp, Verdict};
+use trialrun_core::{Cause, Digest, Error, Fault, History, Result, Status, Timestamp, Verdict};
 use trialrun_engine::remote::{
     Account, RemoteTrial, Seat, SentTask, Step, VerdictSummary, meanwhile,
 };
@@ -25,8 +25,14 @@ use crate::layout::{End, Job, Stop};
 const MAX_LOST: u32 = 4;
 /// How long a finished trial waits for the bucket, before it is left to another worker.
 const OUTAGE: Duration = Duration::from_secs(3600);
-/// How long a worker that cannot reach the bucket keeps from taking another trial.
-const RESPITE: Duration = Duration::from_secs(3);
+/// The longest that a worker keeps from taking another trial: when it cannot reach the bucket, when
+/// its trials fail while others' run, and when they fail and nobody does better.
+const REST_IN_OUTAGE: Duration = Duration::from_secs(3);
+const REST_IF_SICK: Duration = Duration::from_secs(60);
+const REST_IF_ALONE: Duration = Duration::from_millis(250);
+/// How often a trial is offered to others after such a failure, in the last two cases.
+const OFFERS_IF_SICK: u32 = 4;
+const OFFERS_IF_ALONE: u32 = 2;
 
 pub struct TrialActivity(pub Arc<WorkerState>);
 
@@ -42,8 +48,15 @@ impl TrialActivity {
         with_heartbeats(&context, move |cancelled, lost| {
             let (state, bucket) = (&self.0, self.0.bucket.with(|_| false));
             let mut arrival = Some(state.intake.arrival());
+            let active = state.orders.of(order, &state.name, &state.host, &bucket);
+            let is_sick = LazyLock::new(|| {
+                !bucket.was_out()
+                    && active.as_ref().is_ok_and(|it| it.others_are_busy(&bucket.with(|_| false)))
+            });
+            let may_offer =
+                || attempt - lost <= if *is_sick { OFFERS_IF_SICK } else { OFFERS_IF_ALONE };
             let mut run = || {
-                let active = state.orders.of(order, &state.name, &state.host, &bucket)?;
+                let active = active.clone()?;
                 let scratch_store = state.scratch.store()?;
                 let (index, job) = (job, active.stored.job(job, &bucket)?);
                 let (active, scratch_store, bucket, cancelled) =
@@ -56,17 +69,26 @@ impl TrialActivity {
                     index,
                     job,
                     attempt,
+                    may_offer: &may_offer,
                     cancelled,
                 };
                 let end = job_attempt.run(&mut arrival, lost)?;
                 Ok(end.inspect(|_| active.answer(index)))
             };
-            let end = run().map_err(|error| Failure::of(error, &bucket)).flatten();
-            if let Err(Failure::Retryable(why) | Failure::Permanent(why)) = &end {
-                (state.log)(&format!("a trial is given back: {why}"));
-                if arrival.is_some() && bucket.was_out() {
-                    std::thread::sleep(RESPITE);
+            let end = match run().map_err(|error| Failure::of(error, &bucket)).flatten() {
+                Err(Failure::Permanent(why)) if may_offer() => Err(Failure::Retryable(why)),
+                end => end,
+            };
+            match &end {
+                Err(Failure::Retryable(why) | Failure::Permanent(why)) => {
+                    (state.log)(&format!("a trial is given back: {why}"));
+                    let rest = if *is_sick { REST_IF_SICK } else { REST_IF_ALONE };
+                    state.intake.rest(if bucket.was_out() { REST_IN_OUTAGE } else { rest });
                 }
+                Ok(End::Ran { summary, .. }) if summary.status != Status::Fault => {
+                    state.intake.recover()
+                }
+                Ok(_) => {}
             }
             end
         })
@@ -83,6 +105,7 @@ struct JobAttempt<'a> {
     index: u32,
     job: Job,
     attempt: u32,
+    may_offer: &'a (dyn Fn() -> bool + Sync),
     cancelled: &'a Arc<AtomicBool>,
 }
 
@@ -122,6 +145,11 @@ impl<'a> JobAttempt<'a> {
         let Some(last) = account.steps.last().filter(|_| has_news) else {
             return Ok(self.skipped().ok_or_else(leaving));
         };
+        if let Some(fault) = may_be_ours(&account.steps[inherited..]).filter(|_| (self.may_offer)())
+        {
+            self.log(&format!("given back: {}", fault.error));
+            return Ok(Err(Failure::Retryable(Error::new("it ended in a fault, at no cost"))));
+        }
         let (summary, is_pending) = (VerdictSummary::of(&last.verdict), is_pending(last));
         account.is_closed = true;
         let (began, patient) = (Instant::now(), Arc::clone(state));
@@ -234,6 +262,18 @@ impl<'a> JobAttempt<'a> {
             self.active.stored.order.run.trial_id(self.job.slot())
         ));
     }
+}
+
+/// A fault that another worker might not have, such as a full disk or a wrong key. It must have come
+/// before any model answered or world was seen, so that dropping it loses nothing.
+fn may_be_ours(steps: &[Step]) -> Option<&Fault> {
+    let is_free = |Step { trial, verdict }: &Step| {
+        verdict.usage.calls == 0
+            && trial.iter().all(|it| it.usage.calls == 0 && it.episode.is_none())
+    };
+    let fault = steps.last()?.verdict.fault.as_ref()?;
+    (matches!(fault.cause, Cause::Harness | Cause::Provider) && steps.iter().all(is_free))
+        .then_some(fault)
 }
 
 fn leaving() -> Failure {

@@ -124,7 +124,8 @@ impl Account {
                 },
             };
             if is_news {
-                verdicts.insert(verdicts.len().saturating_sub(1), verdict);
+                let judges = verdicts.iter().rposition(|it| it.reviewer.is_none());
+                verdicts.insert(judges.unwrap_or(0), verdict);
             }
         }
         verdicts.len() > known

@@ -50,10 +50,19 @@ pub struct Submission {
     /// The collected jobs that a lost worker may still be spending on.
     #[serde(default)]
     pub unsettled: BTreeSet<u32>,
+    /// The same for the orders before this one.
+    #[serde(default)]
+    pub earlier: Vec<(Digest, BTreeSet<u32>)>,
     pub is_collected: bool,
 }
 
 impl Submission {
+    /// The next order's `earlier`.
+    pub fn into_unsettled(self) -> Vec<(Digest, BTreeSet<u32>)> {
+        let own = (!self.unsettled.is_empty()).then_some((self.order, self.unsettled));
+        self.earlier.into_iter().chain(own).collect()
+    }
+
     fn key(run: &Run) -> Digest {
         Digest::of_value(&("submission", &run.id, run.created))
     }
@@ -92,6 +101,10 @@ impl Engine {
     /// From here on, `run` and `resume` have their trials run there, or else here.
     pub fn on_cluster(self, cluster: Option<Box<dyn Cluster>>) -> Self {
         Self { cluster, ..self }
+    }
+
+    pub fn is_on_cluster(&self) -> bool {
+        self.cluster.is_some()
     }
 
     /// Follows a run that was sent earlier.

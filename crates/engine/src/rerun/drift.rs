@@ -80,12 +80,6 @@ pub fn of_agent(then: &Agent, now: &Agent, blobs: &dyn Blobs) -> Vec<String> {
     under(&format!("agent `{}`", then.name), between(&parts(then), &parts(now), blobs))
 }
 
-/// Whether only the line ends or byte order mark of a skill differ, which earlier builds stored.
-pub fn is_respelled(then: &Agent, now: &Agent, blobs: &dyn Blobs) -> bool {
-    let (then, now) = (parts(then), parts(now));
-    then != now && between(&then, &now, blobs).is_empty()
-}
-
 fn parts(agent: &Agent) -> Value {
     let mut all = json!(agent.setup);
     if let Some(install) = all["install"].as_object_mut() {
@@ -289,28 +283,4 @@ fn change(then: &Value, now: &Value) -> String {
         format!("{}{kept}{}", dots(skipped > 0), dots(has_more))
     };
     format!("{} -> {}", excerpt(&then), excerpt(&now))
-}
-
-#[cfg(test)]
-mod tests {
-    use trialrun_core::{Env, Program};
-
-    use super::*;
-
-    #[test]
-    fn a_skill_that_was_stored_with_crlf_has_not_changed() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = trialrun_store::Store::create(folder.path()).unwrap();
-        let agent = |text: &str| {
-            let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
-            header.set_size(text.len() as u64);
-            header.set_mode(0o644);
-            tar.append_data(&mut header, "skills/a/SKILL.md", text.as_bytes()).unwrap();
-            let files = Some(store.put(&tar.into_inner().unwrap()).unwrap());
-            Agent::new("a", Program::Command { command: "true".into(), files, env: Env::new() })
-        };
-        let stored = agent("\u{feff}Loop it.\r\n");
-        assert!(is_respelled(&stored, &agent("Loop it.\n"), &store));
-        assert!(!is_respelled(&stored, &agent("Pull it.\n"), &store));
-    }
 }

@@ -98,9 +98,10 @@ impl Engine {
         let is_told = !lines.is_empty();
         let mut current = changes.tasks.clone();
         if !changes.locked {
-            current.extend(self.read_again(stored)?);
+            let moves = super::Moves::of(&self.store, &before.id)?;
+            current.extend(self.read_again(stored, &moves)?);
             for agent in &before.agents {
-                lines.extend(self.agent_drift(before, agent)?);
+                lines.extend(self.agent_drift(before, agent, &moves)?);
             }
             lines.extend(self.image_drift(run, stored, emitter)?);
         }
@@ -120,22 +121,22 @@ impl Engine {
     }
 
     /// The tasks whose sources are still here, as they are now.
-    fn read_again(&self, stored: &[Task]) -> Result<Vec<Task>> {
-        let sources = stored.iter().map(|it| it.source.clone()).filter(|it| is_here(it));
+    fn read_again(&self, stored: &[Task], moves: &super::Moves) -> Result<Vec<Task>> {
+        let sources = stored.iter().map(|it| moves.find(&it.source)).filter(|it| is_here(it));
         let sources: std::collections::BTreeSet<_> = sources.collect();
         let loaded = load_tasks(&Vec::from_iter(sources), &self.store);
         loaded.map(|it| it.tasks).map_err(|mut errors| unreadable(errors.remove(0)))
     }
 
-    fn agent_drift(&self, run: &Run, agent: &Agent) -> Result<Vec<String>> {
+    fn agent_drift(&self, run: &Run, agent: &Agent, moves: &super::Moves) -> Result<Vec<String>> {
         let origin = run.settings.agent_origins.get(&agent.name);
-        let Some(origin) = origin.filter(|it| is_here(&it.source)) else { return Ok(Vec::new()) };
-        let source = std::slice::from_ref(&origin.source);
+        let origin = origin.map(|it| (moves.find(&it.source), it.digest));
+        let Some((source, digest)) = origin.filter(|it| is_here(&it.0)) else {
+            return Ok(Vec::new());
+        };
         let (now, _) =
-            load_agents(source, agent.model.as_slice(), &*self.store).map_err(unreadable)?;
-        let changed = now.iter().filter(|now| {
-            now.digest() != origin.digest && !drift::is_respelled(agent, now, &*self.store)
-        });
+            load_agents(&[source], agent.model.as_slice(), &*self.store).map_err(unreadable)?;
+        let changed = now.iter().filter(|now| now.digest() != digest);
         Ok(changed.flat_map(|now| drift::of_agent(agent, now, &*self.store)).collect())
     }
 

@@ -29,8 +29,9 @@ pub struct Skill {
 
 impl Skill {
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let is_private =
-            |name: &str| [".git", ".trialrun", ".env"].contains(&name) || name.starts_with(".env.");
+        let is_private = |name: &str| {
+            [".git", ".trialrun"].contains(&name) || trialrun_formats::holds_keys(name)
+        };
         Self::of(read_files(folder, is_private)?, folder)
     }
 

@@ -24,7 +24,7 @@ pub fn run(Args { run, abandon }: Args, project: &Project) -> Outcome {
     if submission.is_some() && abandon {
         Submission::abandon(&store, &run)?;
     } else if submission.is_some() {
-        let cluster = ClusterFlags::default().connect(project, submission.as_ref());
+        let cluster = ClusterFlags::to_cancel().connect(project, submission.as_ref());
         let cluster = cluster.map_err(|error| {
             let hint = error.hint.iter().map(|it| format!("{it}; ")).collect::<String>();
             error.hint(format!("{hint}if the cluster is gone, give --abandon"))

@@ -28,11 +28,15 @@ pub struct ClusterFlags {
 
     /// Leave the run to the cluster; `resume` collects its results
     #[arg(long)]
-    detach: bool,
+    pub detach: bool,
 
     /// Run on this machine, whatever the settings or the run say
     #[arg(long, conflicts_with_all = ["cluster", "bucket", "detach"])]
     pub local: bool,
+
+    #[arg(skip)]
+    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+    only_cancels: bool,
 }
 
 #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
@@ -68,6 +72,10 @@ impl PlaceFlags {
 }
 
 impl ClusterFlags {
+    pub fn to_cancel() -> Self {
+        Self { only_cancels: true, ..Self::default() }
+    }
+
     /// Nothing, for a run on this machine. One that has results to come needs its cluster anyway.
     pub fn connect(
         &self,
@@ -79,7 +87,7 @@ impl ClusterFlags {
         }
         match self.place.find(project, submission)? {
             None if self.detach => Err(incomplete().during("--detach is for a run on a cluster")),
-            place => place.map(|it| it.connect(project, self.detach)).transpose(),
+            place => place.map(|it| it.connect(project, self)).transpose(),
         }
     }
 }
@@ -106,8 +114,13 @@ impl Place {
         trialrun_cluster::Target { address, bucket, lookup: project.lookup.clone() }
     }
 
-    fn connect(self, project: &Project, detaches: bool) -> Result<Box<dyn Cluster>> {
-        Ok(Box::new(trialrun_cluster::Submitter::connect(&self.target(project), detaches)?))
+    fn connect(self, project: &Project, flags: &ClusterFlags) -> Result<Box<dyn Cluster>> {
+        let target = self.target(project);
+        Ok(Box::new(trialrun_cluster::Submitter::connect(
+            &target,
+            flags.detach,
+            flags.only_cancels,
+        )?))
     }
 
     pub fn serve(
@@ -125,7 +138,7 @@ impl Place {
 
 #[cfg(not(feature = "cluster"))]
 impl Place {
-    fn connect(self, _: &Project, _: bool) -> Result<Box<dyn Cluster>> {
+    fn connect(self, _: &Project, _: &ClusterFlags) -> Result<Box<dyn Cluster>> {
         Err(not_built())
     }
 

@@ -41,8 +41,8 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     })?;
     path.parent()
         .map_or(Ok(()), std::fs::create_dir_all)
-        .and_then(|()| std::fs::write(&path, after))
         .context(format_args!("cannot write {}", path.display()))?;
+    crate::view::file::write_text(&path, &after)?;
     project.print(&json!({ "key": key, "value": value, "file": path }), || {
         format!("Set {key} in {}", path.display())
     })?;

@@ -71,12 +71,12 @@ impl Format {
             "jsonl" | "ndjson" => Ok(Self::Jsonl),
             "csv" => Ok(Self::Csv),
             "xml" => Ok(Self::Junit),
-            "json" | "tsv" | "txt" | "xlsx" | "html" | "md" => {
+            "zst" | "tzst" | "" => Ok(Self::Archive),
+            _ => {
                 let error =
                     Error::new("this name does not tell the format").at(output.display(), None);
                 Err(error.hint("give --format, or end it in .jsonl, .csv, .xml or .tar.zst"))
             }
-            _ => Ok(Self::Archive),
         }
     }
 }

@@ -4,7 +4,6 @@ use serde_json::json;
 use trialrun_core::{Error, Result};
 use trialrun_engine::{Built, load_tasks};
 use trialrun_formats::Loaded;
-use trialrun_plumbing::whole;
 use trialrun_sandbox::{Image, Native};
 use trialrun_store::Store;
 
@@ -182,6 +181,5 @@ fn build(args: BuildArgs, project: &Project) -> Outcome {
 
 /// A file that is already there is replaced only by a whole one.
 fn export(native: &Native, name: &str, output: &Path) -> Result<()> {
-    let action = format!("cannot write {}", output.display());
-    whole::file(output, 0o600, &action, |out| native.export_image(name, out))
+    crate::view::file::write_with_mode(output, 0o600, |out| native.export_image(name, out))
 }

@@ -124,6 +124,8 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         Args::Trials { run, status, agent, task } => {
             let store = project.store()?;
             let run = store.run(run.as_deref())?;
+            must_have(&run.id, "agent", &agent, run.agents.iter().map(|it| &*it.name))?;
+            must_have(&run.id, "task", &task, run.tasks.iter().map(|it| &*it.name))?;
             let is =
                 |wanted: &Option<String>, value: &str| wanted.as_ref().is_none_or(|it| it == value);
             let slots = run.slots_from(1).filter(|it| {
@@ -157,4 +159,21 @@ pub fn tasks(tasks: &[Task], project: &Project) -> Outcome {
     let listed: Vec<_> = tasks.iter().map(view::task::listing).collect();
     project.print(&json!({ "tasks": listed }), || view::task::list(tasks))?;
     Ok(Exit::Done)
+}
+
+/// A misspelt name must not pass for one with no trials.
+fn must_have<'a>(
+    run: &str,
+    kind: &str,
+    wanted: &Option<String>,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> trialrun_core::Result<()> {
+    let Some(wanted) = wanted.as_ref().filter(|it| names.clone().all(|name| name != *it)) else {
+        return Ok(());
+    };
+    let hint = trialrun_formats::nearest(wanted, names)
+        .map_or(format!("`trialrun list trials {run}` names them all"), |it| {
+            format!("did you mean `{it}`?")
+        });
+    Err(trialrun_core::Error::new(format!("run `{run}` has no {kind} `{wanted}`")).hint(hint))
 }

@@ -47,8 +47,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     let lock = make(&args, project)?.relative_to(&folder);
     let text = serde_json::to_string_pretty(&lock).context("cannot write the lock")?;
     if let Some(path) = &args.output {
-        std::fs::write(path, text.clone() + "\n")
-            .context(format_args!("cannot write {}", path.display()))?;
+        view::file::write_text(path, &format!("{text}\n"))?;
         view::log(&format!("wrote {0}; `trialrun run --locked {0}` runs it", path.display()));
     }
     if args.output.is_none() || project.json {

@@ -64,13 +64,15 @@ enum Format {
 }
 
 pub fn run(args: Args, project: &Project) -> Outcome {
-    let by_name =
-        || clap::ValueEnum::from_str(args.output.as_ref()?.extension()?.to_str()?, true).ok();
-    let format = args.format.or_else(by_name).unwrap_or(if project.json {
-        Format::Json
-    } else {
-        Format::Table
-    });
+    let by_name = |ending: &std::ffi::OsStr| {
+        clap::ValueEnum::from_str(&ending.to_string_lossy(), true).map_err(|_| {
+            Error::new(format!("the ending .{} does not tell the format", ending.display()))
+                .hint("give --format, or end the name in .html, .md, .json or .txt")
+        })
+    };
+    let by_name = || Some(by_name(args.output.as_ref()?.extension()?));
+    let usual = if project.json { Format::Json } else { Format::Table };
+    let format = args.format.map(Ok).or_else(by_name).unwrap_or(Ok(usual))?;
     if project.json && format != Format::Json && args.output.is_none() {
         return Err(Error::new("--json and --format both ask for stdout")
             .hint("give -o FILE")
@@ -104,7 +106,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     match &args.output {
         None => view::print(&text)?,
         Some(path) => {
-            std::fs::write(path, text).context(format_args!("cannot write {}", path.display()))?;
+            view::file::write_text(path, &text)?;
             project.print(&report, || format!("Wrote {}", path.display()))?;
         }
     }

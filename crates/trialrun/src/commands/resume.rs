@@ -95,7 +95,8 @@ pub fn run(args: Args, project: &Project) -> Outcome {
     let submission = Submission::of(&store, &store.run(Some(&args.run))?)?;
     let cluster = args.cluster.connect(project, submission.as_ref())?;
     let mut engine = project.engine_on(cluster, store, &args.sandbox)?;
-    if submission.is_some() {
+    if let Some(submission) = &submission {
+        let only_collects = args.cluster.detach && !submission.is_collected;
         let mut progress = Progress::default();
         let collected = engine.collect(&args.run, &mut |events| progress.show(events));
         drop(progress);
@@ -103,7 +104,7 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         let Changes { tasks, attempts, settings, .. } = &changes;
         let extends = !tasks.is_empty() || attempts.is_some() || settings.budget_usd.is_some();
         if engine.is_cancelled()
-            || (!extends && open_submission(&engine.store, &args.run)?.is_some())
+            || (!extends && (only_collects || open_submission(&engine.store, &args.run)?.is_some()))
         {
             return super::follow(&engine, project, |_| Ok(args.run));
         }
@@ -112,6 +113,8 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         engine = engine.on_cluster(None);
     }
     super::follow(&engine, project, |observer| {
-        engine.resume(&args.run, changes, args.pace.pace(project), observer).map(|()| args.run)
+        engine
+            .resume(&args.run, changes, args.pace.pace_on(&engine, project), observer)
+            .map(|()| args.run)
     })
 }

@@ -142,8 +142,8 @@ pub fn run(mut args: Args, project: &Project) -> Outcome {
     };
     tidy(&mut store)?;
     let (request, grounds) = request(&args, project, &store)?;
-    let (engine, pace) =
-        (project.engine_on(cluster, store, &args.sandbox)?, args.pace.pace(project));
+    let engine = project.engine_on(cluster, store, &args.sandbox)?;
+    let pace = args.pace.pace_on(&engine, project);
     if !args.dry_run && args.pilot.is_none() {
         return super::follow(&engine, project, |it| engine.run_on(request, &grounds, pace, it));
     }

@@ -2,12 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use trialrun_core::{Context, Result};
 use trialrun_plumbing::whole;
 
 use super::print_with;
+
+const OPEN: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
 
 /// To the file, or else to stdout.
 pub fn write_to(
@@ -18,12 +21,27 @@ pub fn write_to(
     write_file(file, |out| fill(out).context(format_args!("cannot write {}", file.display())))
 }
 
-/// A file appears whole or not at all. What is no file, such as a pipe, is written to in place.
+pub fn write_text(path: &Path, text: &str) -> Result<()> {
+    write_to(Some(path), |out| out.write_all(text.as_bytes()))
+}
+
 pub fn write_file(path: &Path, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let action = format!("cannot write {}", path.display());
-    if fs::metadata(path).is_ok_and(|it| !it.is_file()) {
-        let mut out = BufWriter::new(File::options().write(true).open(path).context(&action)?);
+    write_with_mode(path, 0o666, fill)
+}
+
+/// A file appears whole or not at all, and one that is replaced keeps its mode. A pipe, a device or
+/// an open descriptor is written to in place.
+pub fn write_with_mode(
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let path = if path == Path::new("-") { Path::new(OPEN[0]) } else { path };
+    let (action, old) = (format!("cannot write {}", path.display()), fs::metadata(path).ok());
+    if OPEN.iter().any(|it| path.starts_with(it)) || old.as_ref().is_some_and(|it| !it.is_file()) {
+        let mut out = BufWriter::new(File::options().append(true).open(path).context(&action)?);
         return fill(&mut out).and_then(|()| out.flush().context(&action));
     }
-    whole::file(&path.canonicalize().unwrap_or_else(|_| path.into()), 0o666, &action, fill)
+    let mode = old.map_or(mode, |it| it.mode() & 0o777);
+    whole::file(&path.canonicalize().unwrap_or_else(|_| path.into()), mode, &action, fill)
 }

@@ -7,6 +7,7 @@ mod errors;
 mod inputs;
 mod kinds;
 mod model;
+mod outages;
 mod relay;
 mod secrets;
 mod servers;

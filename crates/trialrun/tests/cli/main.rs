@@ -28,6 +28,7 @@ mod improve;
 mod integrity;
 mod layers;
 mod limits;
+mod mistakes;
 mod network;
 mod packaging;
 mod phases;

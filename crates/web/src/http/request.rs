@@ -137,8 +137,17 @@ impl Request {
         self.get(name).ok_or_else(|| Error::new(format!("`{name}` is missing")))
     }
 
+    /// `None` for a word that is neither. Python writes `True` and `False`.
+    pub fn switch(&self, name: &str) -> Option<bool> {
+        match &*self.text(name).to_lowercase() {
+            "true" | "1" => Some(true),
+            "false" | "0" | "" => Some(false),
+            _ => None,
+        }
+    }
+
     pub fn is_on(&self, name: &str) -> bool {
-        self.get(name).is_some_and(|it| !["false", "0"].contains(&it))
+        self.switch(name) == Some(true)
     }
 
     pub fn number(&self, name: &str) -> Result<Option<usize>> {

@@ -28,7 +28,7 @@ def ask(messages: list[Any]) -> Any:
 
 def main() -> None:
     if "TRIALRUN_MODEL" not in os.environ:
-        sys.exit("This agent needs a model: give -m PROVIDER/MODEL.")
+        sys.exit("error: no model; give -m PROVIDER/MODEL")
     messages = [{"role": "user", "content": sys.stdin.read()}]
     while (reply := ask(messages)).get("tool_calls"):
         messages.append(reply)

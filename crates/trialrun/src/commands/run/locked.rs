@@ -13,7 +13,10 @@ use super::flags::flagged_mounts;
 pub fn read(names: &[String], given: &Settings, store: &Store) -> Result<Option<Lock>> {
     let mut whole: Option<Lock> = None;
     for name in names {
-        let lock = match Path::new(name).is_file() || name.contains('/') || name.ends_with(".json")
+        let lock = match Path::new(name).is_file()
+            || name.contains('/')
+            || name.ends_with(".json")
+            || name.ends_with(".lock")
         {
             true => Lock::read(name.as_ref()).and_then(|it| with_leave(it, given, name))?,
             false => Lock::to_run_again(name, given, store)?,

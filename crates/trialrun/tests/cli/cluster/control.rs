@@ -1,11 +1,14 @@
 //! Draining a worker, and stopping or following a run.
 
+use std::time::Duration;
+
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::model::USD_A_CALL;
 use super::{Model, Servers, Worker, machine, submitter, task};
 use crate::runs::{Running, column, eventually, histories};
+use crate::support::grade;
 use crate::web::Workbench;
 
 const RUN: &str = "run tasks -a tool-loop -m openai/m --name r";
@@ -113,12 +116,18 @@ fn a_run_is_followed_in_the_workbench_and_cancelled_with_or_without_its_submitte
 #[test]
 fn a_budget_holds_while_the_submitter_is_away() {
     let Some(servers) = Servers::start() else { return };
-    let (project, model) = (submitter(&servers), Model::open());
+    let (project, model) = (submitter(&servers), Model::holding());
     task(&project, "t");
     assert_eq!(project.json(&format!("{RUN} -k 24 --budget 1 --detach"), 0)["detached"], true);
     let [first, second] = ["a", "b"].map(|it| model.serve(machine(&servers), it));
     let _workers = [Worker::start(&first, "a", 2), Worker::start(&second, "b", 2)];
-    servers.wait_until_idle();
+    // A model takes its time, and the overshoot is by time.
+    eventually("the run has stopped", || {
+        std::thread::sleep(Duration::from_millis(700));
+        model.allow(usize::from(model.holds("a") + model.holds("b") > 0));
+        servers.is_idle()
+    });
+    model.allow_all();
     let calls = model.calls();
     assert!((20..=28).contains(&calls), "{calls} calls of five cents");
 
@@ -135,7 +144,8 @@ fn a_budget_holds_while_the_submitter_is_away() {
 fn a_run_is_decided_while_the_submitter_is_away() {
     let Some(servers) = Servers::start() else { return };
     let (project, machine) = (submitter(&servers), machine(&servers));
-    (0..40).for_each(|number| drop(task(&project, &format!("t{number}"))));
+    let slow = format!("sleep 0.5\n{}", grade("[ -s /app/out.txt ]"));
+    (0..40).for_each(|number| drop(task(&project, &format!("t{number}")).test(&slow)));
     let plan = "run tasks -a nop -a oracle --until-decided";
     project.run(&format!("{plan} --name r --detach")).expect(0);
     let a = Worker::start(&machine, "a", 2);
@@ -145,6 +155,6 @@ fn a_run_is_decided_while_the_submitter_is_away() {
 
     let decided = &project.json("resume r", 0)["decided"];
     assert_eq!(decided, &json!({"winner": "oracle", "tasks_used": 12}));
-    assert_eq!(decided, &project.json(&format!("{plan} --local"), 0)["decided"]);
+    assert_eq!(decided, &project.json(&format!("{plan} --local -n 8"), 0)["decided"]);
     assert_eq!(a.started(), started);
 }

@@ -45,12 +45,6 @@ impl Model {
         Self { server, gate }
     }
 
-    pub fn open() -> Self {
-        let model = Self::holding();
-        model.allow_all();
-        model
-    }
-
     /// Each worker has a key of its own, by which the model knows it.
     pub fn serve(&self, machine: Project, worker: &str) -> Project {
         let machine = machine.env("OPENAI_API_KEY", format!("not-the-key-of-{worker}"));

@@ -54,24 +54,39 @@ impl Servers {
     }
 
     /// Through Temporal's own command line.
-    fn ask(&self, arguments: &[&str]) -> Value {
+    fn temporal(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(testbed().join("cluster/bin/temporal"));
         command.env_clear().env("HOME", &self.folder).args(arguments);
-        command.args(["-o", "json", "--address", &format!("127.0.0.1:{}", self.temporal)]);
-        serde_json::from_slice(&printed(&mut command)).unwrap()
+        command.args(["--address", &format!("127.0.0.1:{}", self.temporal)]);
+        command
+    }
+
+    fn ask(&self, arguments: &[&str]) -> Value {
+        serde_json::from_slice(&printed(self.temporal(arguments).args(["-o", "json"]))).unwrap()
     }
 
     fn workflows(&self) -> Vec<Value> {
         serde_json::from_value(self.ask(&["workflow", "list"])).unwrap()
     }
 
+    pub fn terminate_runs(&self) {
+        for run in self.workflows().iter().filter(|it| it["type"]["name"] == "trialrun.Run") {
+            let id = run["execution"]["workflowId"].as_str().unwrap();
+            printed(&mut self.temporal(&["workflow", "terminate", "-w", id]));
+        }
+    }
+
     /// Until there has been a workflow, and none is running.
     pub fn wait_until_idle(&self) {
         eventually("the cluster is idle", || {
             std::thread::sleep(Duration::from_millis(500));
-            let all = self.workflows();
-            !all.is_empty() && all.iter().all(|it| !it["closeTime"].is_null())
+            self.is_idle()
         });
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let all = self.workflows();
+        !all.is_empty() && all.iter().all(|it| !it["closeTime"].is_null())
     }
 
     /// Of every workflow. Payloads are in base64.
