@@ -1,9 +1,11 @@
-//! Reads the document of a run's archive with one trial in memory at a time.
+//! Reads the document of a run's archive with a few trials in memory at a time.
 
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, BufReader, Read};
+use std::sync::mpsc::sync_channel;
+use std::thread;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use trialrun_core::{Context, Error, History, Result, Run};
@@ -11,8 +13,37 @@ use trialrun_core::{Context, Error, History, Result, Run};
 use super::archive::{Archive, MAX_PIECE_BYTES, READ, check_format};
 use crate::run::MAX_TRIALS;
 
+const BATCH_BYTES: u64 = 256 << 10;
+
 /// Shows `take` each trial once, by its number, and gives the plan.
 pub fn read(archive: &Archive, take: &mut dyn FnMut(u32, History) -> Result<()>) -> Result<Run> {
+    // Parsing takes as long as storing, so the two go side by side.
+    let (sender, batches) = sync_channel(1);
+    let parse = move || {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let send = |batch| sender.send(batch).map_err(|_| Error::new("nobody takes the trials"));
+        let run = parse(archive, &mut |number, history, size| {
+            batch.push((number, history));
+            bytes += size;
+            if bytes >= BATCH_BYTES {
+                bytes = 0;
+                send(std::mem::take(&mut batch))?;
+            }
+            Ok(())
+        });
+        send(batch).and(run)
+    };
+    thread::scope(|scope| {
+        let parser = thread::Builder::new().spawn_scoped(scope, parse).context(READ)?;
+        batches.into_iter().flatten().try_for_each(|(number, history)| take(number, history))?;
+        parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+/// Also gives about how many bytes the trial took.
+type Take<'a> = &'a mut dyn FnMut(u32, History, u64) -> Result<()>;
+
+fn parse(archive: &Archive, take: Take) -> Result<Run> {
     let room = Cell::new(MAX_PIECE_BYTES);
     let text =
         BufReader::with_capacity(1 << 16, Rationed { text: archive.document(), room: &room });
@@ -38,7 +69,7 @@ impl<R: Read> Read for Rationed<'_, R> {
 }
 
 struct Reader<'a> {
-    take: &'a mut dyn FnMut(u32, History) -> Result<()>,
+    take: Take<'a>,
     room: &'a Cell<u64>,
     /// An error of ours, which the parser's would lose the hint of.
     refusal: Option<Error>,
@@ -112,7 +143,8 @@ impl<'de> Visitor<'de> for Trials<'_, '_> {
                 return Err(de::Error::custom(format!("trial {number} is one too many")));
             }
             self.0.room.set(MAX_PIECE_BYTES);
-            let taken = (self.0.take)(number, map.next_value()?);
+            let history = map.next_value()?;
+            let taken = (self.0.take)(number, history, MAX_PIECE_BYTES - self.0.room.get());
             self.0.unless_refused::<M::Error>(taken)?;
         }
         Ok(())

@@ -10,8 +10,9 @@ use trialrun_store::Store;
 
 use super::is_same_agent;
 
-/// For each agent, only so many of its newest runs are read.
+/// For each agent, only so many of its newest runs are read, and about so many trials.
 const MAX_RUNS: usize = 20;
+const ENOUGH_TRIALS: usize = 20_000;
 
 /// Fewer tasks than this give a variance that is mostly noise.
 const MIN_MEASURED_TASKS: usize = 10;
@@ -69,7 +70,11 @@ pub fn precedents(store: &Store, run: &Run) -> Result<Vec<Precedent>> {
         for past in runs.iter().filter(has_it).take(MAX_RUNS) {
             let alike: Vec<_> = past.agents.iter().map(|it| is_alike(past, it)).collect();
             let past = store.run(Some(&past.id))?;
-            let slots = past.slots_from(1).filter(|it| alike.get(it.agent) == Some(&true));
+            // Every task, and two attempts at least, to tell luck from the difference between tasks.
+            let attempts = (ENOUGH_TRIALS / past.tasks.len().max(1)).max(2);
+            let is_read =
+                |it: &Slot| alike.get(it.agent) == Some(&true) && it.attempt as usize <= attempts;
+            let slots = past.slots_from(1).filter(is_read);
             for trial in store.trials(&past.id, slots) {
                 let (slot, history) = trial?;
                 let is_own = history.tries.iter().all(|it| it.reused_from.is_none());
@@ -81,6 +86,9 @@ pub fn precedents(store: &Store, run: &Run) -> Result<Vec<Precedent>> {
                         .or_default()
                         .push(Past { score, usage });
                 }
+            }
+            if found.trials.values().map(Vec::len).sum::<usize>() >= ENOUGH_TRIALS {
+                break;
             }
         }
         Ok(found)

@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use trialrun_core::Error;
 use trialrun_engine::{Written, convert, load_tasks};
+use trialrun_plumbing::{cores, map_in_parallel};
 use trialrun_store::Store;
 
 use super::run::remote::RegistryFlags;
@@ -37,8 +38,9 @@ pub fn run(args: Args, project: &Project) -> Outcome {
         return Err(error.hint("--reveal writes it all the same, and is logged").into());
     }
     let (mut written, mut errors) = (Vec::new(), Vec::new());
-    for task in &loaded.tasks {
-        match convert(task, &args.output, &store) {
+    let results = map_in_parallel(&loaded.tasks, cores(), |it| convert(it, &args.output, &store));
+    for (task, result) in loaded.tasks.iter().zip(results) {
+        match result {
             Ok(it) => written.push(it),
             Err(error) => errors.push(error.during(format_args!("`{}` is not written", task.name))),
         }
