@@ -8,7 +8,6 @@ model's server.
 
 import argparse
 import json
-import os
 import resource
 import subprocess
 import threading
