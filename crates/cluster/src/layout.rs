@@ -114,7 +114,7 @@ pub struct OrderStatus {
     pub stop: Option<Stop>,
     /// Only compared with itself, to tell whether anyone still writes this.
     pub written: Timestamp,
-    /// The names of two tallies that have jobs under way, so that one is not the reader's.
+    /// The names of two tallies whose workers are at work, so that one is not the reader's.
     pub busy: Vec<String>,
 }
 

@@ -19,6 +19,8 @@ pub struct Tally {
     pub spent_usd: f64,
     /// By job, with since when.
     pub running: BTreeMap<u32, Timestamp>,
+    /// A trial has lately been scored here, so the worker is at most between two.
+    pub is_lately_well: bool,
 }
 
 /// By name, each with the tag of the object that it was read from.
@@ -54,7 +56,7 @@ impl Tallies {
             written: Timestamp::now(),
             busy: self
                 .all()
-                .filter(|it| !it.1.running.is_empty())
+                .filter(|it| !it.1.running.is_empty() || it.1.is_lately_well)
                 .map(|it| it.0.clone())
                 .take(2)
                 .collect(),

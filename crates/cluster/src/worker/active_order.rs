@@ -15,6 +15,8 @@ use crate::tallies::{Tallies, Tally, pulse};
 
 /// How long one with no trials keeps its connections and its CAD kernels.
 const LINGERING: Duration = Duration::from_secs(60);
+/// How long after a good trial a worker still counts as at work.
+const BETWEEN_TRIALS: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct ActiveOrders(Mutex<HashMap<Digest, Arc<ActiveOrder>>>);
@@ -26,6 +28,7 @@ pub struct ActiveOrder {
     name: String,
     running: Mutex<BTreeMap<u32, Timestamp>>,
     used: Mutex<Instant>,
+    succeeded: Mutex<Option<Instant>>,
     stop: Mutex<Option<Stop>>,
     tally_state: Mutex<TallyState>,
     /// As last heard.
@@ -82,6 +85,7 @@ impl ActiveOrders {
             name: Digest::of_value(&(worker, std::process::id(), Timestamp::now())).short(),
             running: Mutex::default(),
             used: Instant::now().into(),
+            succeeded: Mutex::default(),
             stop: Mutex::default(),
             tally_state: Mutex::default(),
             pages: 0.into(),
@@ -100,6 +104,7 @@ impl ActiveOrders {
     pub fn tend(&self, bucket: &Bucket, is_last: bool) {
         let all = Vec::from_iter(lock(&self.0).values().cloned());
         for active in all {
+            lock(&active.succeeded).take_if(|it| is_last || it.elapsed() > BETWEEN_TRIALS);
             let mut tally_state = lock(&active.tally_state);
             let is_due = is_last
                 || tally_state.tried.is_none_or(|it| it.elapsed() >= pulse(tally_state.workers));
@@ -141,6 +146,10 @@ impl ActiveOrder {
         Running(self, job)
     }
 
+    pub fn succeed(&self) {
+        *lock(&self.succeeded) = Some(Instant::now());
+    }
+
     pub fn answer(&self, job: u32) {
         let mut answered = lock(&self.answered);
         while answered.pop_front_if(|it| it.at.elapsed() > LINGERING).is_some() {}
@@ -168,7 +177,8 @@ impl ActiveOrder {
         // What rounding leaves of the others' spending is no news.
         let is_news = own > tally_state.written.spent_usd + 1e-10;
         let spent_usd = if is_news { own } else { tally_state.written.spent_usd };
-        Tally { spent_usd, running: lock(&self.running).clone() }
+        let running = lock(&self.running).clone();
+        Tally { spent_usd, running, is_lately_well: lock(&self.succeeded).is_some() }
     }
 
     fn exchange(&self, tally_state: &mut TallyState, bucket: &Bucket) -> Result<()> {

@@ -236,6 +236,9 @@ impl<'a> JobAttempt<'a> {
         let mut driven = Ok(());
         let drive = || driven = state.host.drive(&active.shared, remote, account, &mut watch);
         meanwhile(TICK * 2, |_| _ = self.is_interrupted(), drive);
+        if account.steps.last().is_some_and(|it| it.verdict.score.is_some()) {
+            active.succeed();
+        }
         driven.map_err(|error| error.during("a worker cannot run it"))
     }
 
