@@ -105,7 +105,9 @@ class Api(unittest.TestCase):
     def test_ctrl_c_stops_the_run_in_good_order(self) -> None:
         Path("slow").mkdir()
         Path("slow/agent.toml").write_text("command = 'sleep 600'\n")
-        code = f"import trialrun; trialrun.run({ONE_TASK!r}, './slow')"
+        # A shell's background job starts with Ctrl-C ignored.
+        heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+        code = f"{heed}; import trialrun; trialrun.run({ONE_TASK!r}, './slow')"
         with subprocess.Popen(
             [sys.executable, "-c", code], stderr=subprocess.PIPE, process_group=0
         ) as python:
