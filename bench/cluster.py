@@ -186,7 +186,7 @@ def main() -> None:
         seconds = {"One trivial trial, locally (median)": latency()}
         seconds[f"{many.trials:,} trivial trials, locally"] = harness.time_job(many)
         with cluster(harness, 1, args.slots):
-            seconds["One trivial trial, the image not yet in the bucket"] = harness.time_job(single)
+            harness.time_job(single)  # A new S3 server holds writes back for some seconds.
             seconds["One trivial trial, 1 worker (median)"] = latency()
             seconds[f"{waiting.trials} waiting trials, 1 worker"] = one = harness.time_job(waiting)
         with cluster(harness, WORKERS, args.slots) as servers:
