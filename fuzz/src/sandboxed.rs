@@ -39,7 +39,11 @@ pub fn edits(data: &[u8]) {
     let folder = scratch.path().join("agent");
     draft.write(&folder).unwrap();
     let (agent, _) = trialrun_formats::load_agent(&folder, &Memory::default()).unwrap();
-    assert_eq!(agent.program, base.program);
+    let mut program = agent.program.clone();
+    if let trialrun_core::Program::Command { files, .. } = &mut program {
+        *files = None; // A variant has its own folder.
+    }
+    assert_eq!(program, base.program);
     let texts = Editable { agent, draft }.texts();
     for (name, text) in edits.iter().filter(|it| it.1.as_ref().is_some_and(|it| !it.is_empty())) {
         assert_eq!(texts.get(name), text.as_ref());
