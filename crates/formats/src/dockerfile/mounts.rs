@@ -20,7 +20,7 @@ impl Parser<'_> {
         text: &str,
         instruction: &Instruction,
     ) -> Result<Option<RunMount>> {
-        let mut options = Options::of(text);
+        let mut options = Options::of(text)?;
         let (kind, target) = (options.take("type").unwrap_or("bind"), options.word("target")?);
         let at = || {
             let error = Error::new("this mount has no target").hint("add target=PATH to it");
@@ -77,7 +77,7 @@ impl Parser<'_> {
 }
 
 impl<'a> Options<'a> {
-    fn of(text: &'a str) -> Self {
+    fn of(text: &'a str) -> Result<Self> {
         let option = |field: &'a str| {
             let (key, value) = field.split_once('=').unwrap_or((field, "true"));
             let key = match &*key.to_lowercase() {
@@ -87,9 +87,13 @@ impl<'a> Options<'a> {
                 "readwrite" => "rw".into(),
                 key => key.to_owned(),
             };
-            (key, value.trim_matches(['"', '\'']))
+            if !field.contains('=') && !["ro", "rw", "required"].contains(&&*key) {
+                return Err(Error::new(format!("the mount's `{field}` has no value"))
+                    .hint("write each option as NAME=VALUE, like target=/cache"));
+            }
+            Ok((key, value.trim_matches(['"', '\''])))
         };
-        Self(text.split(',').map(option).collect())
+        text.split(',').map(option).collect::<Result<_>>().map(Self)
     }
 
     fn take(&mut self, key: &str) -> Option<&'a str> {
